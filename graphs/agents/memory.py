@@ -1,0 +1,97 @@
+"""What crosses trials: the counts behind learned tables, and posteriors that become priors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import jax.numpy as jnp
+import networkx as nx
+
+from graphs.arrays import Array, namespace, normalise
+from graphs.declare import tables
+from graphs.declare.blueprint import Blueprint
+from graphs.declare.learning import Carry, Counts
+from graphs.declare.nodes import Node, Parent, Rule
+from graphs.declare.parameters import Values
+
+
+def broadened(blueprint: Blueprint, node: Node, rule: Rule, names: Sequence[str]) -> Rule:
+    """A rule with further parents, on which it does not depend."""
+    extra = [Parent(name) for name in names if Parent(name) not in rule.parents]
+    if not extra:
+        return rule
+    wider = replace(rule, parents=(*rule.parents, *extra), dist=None)
+    shape = [len(states) for _, states in tables.axes(blueprint, node, wider)]
+    start = len(blueprint.discrete_parents(rule))
+
+    def table(p: object) -> Array:
+        narrow = tables.raw_table(blueprint, node, rule, p)
+        xp = namespace(narrow)
+        return xp.broadcast_to(xp.expand_dims(narrow, tuple(range(start, start + len(extra)))), shape)
+
+    return replace(wider, table=table)
+
+
+def widened(blueprint: Blueprint) -> Blueprint:
+    """The blueprint that trials run on.
+
+    A learned table gets all the parents that its counts range `over`. A utility gets the decisions above it, so
+    that its family's joint shows what each option earns.
+    """
+
+    def widen(node: Node, rule: Rule) -> Rule:
+        if node.kind == "utility":
+            above = nx.ancestors(blueprint.within_step, node.name)
+            return broadened(blueprint, node, rule, [d.name for d in blueprint.of_kind("decision") if d.name in above])
+        return broadened(blueprint, node, rule, rule.learning.over if isinstance(rule.learning, Counts) else ())
+
+    if "widened" not in blueprint.cache:
+        nodes = {
+            name: replace(node, rule=widen(node, node.rule), first=node.first and widen(node, node.first))
+            for name, node in blueprint.nodes.items()
+        }
+        blueprint.cache["widened"] = Blueprint(nodes, blueprint.steps)
+    return blueprint.cache["widened"]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """One learned table. Its state is (parents..., state, agent): counts, or the carried prior."""
+
+    node: Node
+    learning: Counts | Carry
+    values: Values
+    table: Array
+
+    def setting(self, name: str) -> Array:
+        value = self.values(getattr(self.learning, name))
+        return value.reshape(*value.shape[:-1], *[1] * (self.table.ndim - value.ndim), value.shape[-1])
+
+    @property
+    def initial(self) -> Array:
+        return self.table * self.setting("scale") if isinstance(self.learning, Counts) else self.table
+
+    @staticmethod
+    def probabilities(state: Array) -> Array:
+        return normalise(state, state.ndim - 2)
+
+    def updated(self, state: Array, visits: Array, last_belief: Array) -> Array:
+        """After a trial in which each cell had these expected `visits`, and the node ended on `last_belief`."""
+        if isinstance(self.learning, Carry):
+            return self.setting("persistence") * last_belief + (1 - self.setting("persistence")) * self.table
+        kept = self.setting("retention") * state + self.setting("inflow") * self.initial
+        return kept + jnp.where(self.table > 0, self.setting("rate") * visits, 0.0)
+
+
+def memories(blueprint: Blueprint, values: Values) -> dict[str, Memory]:
+    """The tables that learn under the present options."""
+    return {
+        key: Memory(node, rule.learning, values, tables.evaluate(blueprint, node, rule, values, {})[0])
+        for key, node, rule in blueprint.rules("chance")
+        if rule.learning and values.option(rule.learning.when)
+    }
+
+
+def for_each_agent(array: Array, agents: int) -> Array:
+    return jnp.broadcast_to(array, (*array.shape[:-1], agents))

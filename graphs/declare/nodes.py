@@ -1,0 +1,90 @@
+"""The parts of a declaration. They are immutable, so that copies and variants can share them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from graphs.declare.learning import Learning
+
+Kind = Literal["chance", "signal", "input", "decision", "utility"]
+DISCRETE = ("chance", "decision")
+
+Table = Any
+"""Nested lists with one axis a parent and the node's states last, a mapping from the first parent's states to
+the rest of the table, or a function from the parameters to either."""
+
+
+class Parent(NamedTuple):
+    name: str
+    lag: int = 0
+
+    def __str__(self) -> str:
+        return f"previous({self.name})" if self.lag else str(self.name)
+
+
+Parents = Sequence[str | Parent]
+
+
+def previous(name: str) -> Parent:
+    """A node at the previous step, as a parent."""
+    return Parent(name, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """How a node depends on its parents: through a table, or a function that gives a NumPyro distribution."""
+
+    table: Table = None
+    parents: tuple[Parent, ...] = ()
+    dist: Callable[[Any], Any] | None = None
+    learning: Learning | None = None
+
+    @property
+    def looks_back(self) -> bool:
+        return any(parent.lag for parent in self.parents)
+
+
+def as_parents(parents: Parents | str | Parent) -> tuple[Parent, ...]:
+    listed = [parents] if isinstance(parents, str | Parent) else parents
+    return tuple(parent if isinstance(parent, Parent) else Parent(parent) for parent in listed)
+
+
+def first(
+    table: Table = None,
+    parents: Parents = (),
+    *,
+    dist: Callable[[Any], Any] | None = None,
+    learning: Learning | None = None,
+) -> Rule:
+    """The rule for the first step of a node that otherwise has parents at the previous step."""
+    return Rule(table, as_parents(parents), dist, learning)
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    name: str
+    kind: Kind
+    rule: Rule
+    states: tuple[Hashable, ...] = ()
+    first: Rule | None = None
+    once: bool = False
+    observed: bool = False
+    meaning: str = ""
+    ties: Hashable | None = None
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        return (self.first, self.rule) if self.first else (self.rule,)
+
+    def rule_at(self, step: int) -> Rule:
+        return self.first if self.first and step == 0 else self.rule
+
+    def key(self, rule: Rule) -> str:
+        """The name of one of this node's tables: its own, or `name[0]` for a first step of its own."""
+        return step_name(self.name, 0) if rule is self.first else str(self.name)
+
+
+def step_name(node: str, step: int) -> str:
+    return f"{node}[{step}]"

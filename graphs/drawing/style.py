@@ -1,0 +1,74 @@
+"""One look for every picture, applied without touching matplotlib's global settings."""
+
+import io
+import os
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from graphs.errors import unknown
+from graphs.files import writing
+
+# Okabe and Ito's palette, which readers with the common kinds of colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"
+INK, GREY, SHADE = "#22272e", "#6e7781", "#d5dae0"
+PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INK, GREY)
+FORMATS = (".svg", ".png", ".pdf")
+MOST_PIXELS = 12_000
+
+SETTINGS: Any = {
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
+    "font.size": 9,
+    "text.parse_math": False,  # a name with a dollar sign is a name
+    "text.usetex": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "beliefzoo",
+    "pdf.fonttype": 42,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 9.5,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+    "legend.fontsize": 8,
+    "lines.linewidth": 1.5,
+}
+
+
+def styled() -> AbstractContextManager:
+    return mpl.rc_context(SETTINGS)
+
+
+def image_format(path: str | os.PathLike[str]) -> str:
+    if (ending := Path(path).suffix.lower()) not in FORMATS:
+        raise unknown("picture format", ending, FORMATS, f"for {path}")
+    return ending[1:]
+
+
+def image_bytes(figure: Figure, kind: str) -> bytes:
+    """Without dates, so that the same picture gives the same bytes."""
+    metadata: Any = {"svg": {"Date": None, "Creator": None}, "pdf": {"CreationDate": None}}.get(kind)
+    buffer = io.BytesIO()
+    with styled():
+        dpi = min(160, MOST_PIXELS / max(figure.get_size_inches()))
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=metadata, facecolor="white")
+    return buffer.getvalue()
+
+
+def save(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
+    if path is not None:
+        content = image_bytes(figure, image_format(path))
+        with writing(path) as draft:
+            draft.write_bytes(content)
+    return figure
+
+
+def log_axis(axis: Any) -> None:
+    """Plain tick labels; matplotlib's own for a log scale are written as mathematics."""
+    axis.set_major_formatter(lambda value, _: f"{value:g}")
+    axis.set_minor_formatter(lambda value, _: "")

@@ -1,0 +1,43 @@
+"""Files are written whole or not at all, and a failure names the file."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from graphs.errors import ModelError
+
+MOST_BYTES = 2**28
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A scratch path for a file, which takes the place of `path` only if the block succeeds."""
+    target = Path(path).resolve()
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".partial-", dir=target.parent) as folder:
+            draft = Path(folder, target.name)
+            yield draft
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+    except OSError as error:
+        raise ModelError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+@contextmanager
+def reading(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Checks the size first, and puts the file's name in front of any fault found in the block."""
+    try:
+        if (size := Path(path).stat().st_size) > MOST_BYTES:
+            raise ModelError(f"The file has {size / 2**20:,.0f} MiB, and the limit is {MOST_BYTES // 2**20} MiB.")
+        yield Path(path)
+    except OSError as error:
+        raise ModelError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except UnicodeError:
+        raise ModelError(f"{path}: The file is not UTF-8 text. Save it as UTF-8.") from None
+    except ModelError as error:
+        raise ModelError(f"{path}: {error}") from None

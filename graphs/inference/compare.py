@@ -1,0 +1,113 @@
+"""How far each method's posterior lies from the exact one."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import rel_entr
+
+from graphs.arrays import Array
+from graphs.errors import ModelError
+from graphs.inference.continuous import Continuous
+from graphs.inference.infer import infer, schemes
+from graphs.inference.methods import choose
+from graphs.inference.posterior import Posterior
+
+SMALLEST_PROBABILITY = 1e-12
+"""Keeps the divergence finite when a sampler never visits a rare state."""
+
+
+class Comparison(pd.DataFrame):
+    """One row a method. `by_node` has the errors of each node, and `reference` names what they are against."""
+
+    _metadata: ClassVar[list[str]] = ["by_node", "reference", "notes"]
+    by_node: pd.DataFrame
+    reference: str
+    notes: list[str]
+
+    def draw(self, path: str | Path | None = None) -> Any:
+        from graphs.drawing import draw_comparison
+
+        return draw_comparison(self, path)
+
+
+def distance(reference: Any, other: Any) -> tuple[Array, Array]:
+    """For each row, the largest error in a probability and the divergence KL(reference ‖ other).
+
+    For a continuous node these are the largest error in the distribution function at the reference's deciles, and
+    the divergence between Gaussians with the same moments.
+    """
+    if isinstance(reference, Continuous):
+        points = [reference.invert(p) for p in np.arange(1, 10) / 10]
+        error = np.max([abs(reference.cdf(point) - other.cdf(point)) for point in points], axis=0)
+        (mean, variance), (other_mean, other_variance) = reference.moments(), other.moments()
+        floor = SMALLEST_PROBABILITY * (variance + other_variance + (mean - other_mean) ** 2) + 1e-24 * (1 + mean**2)
+        ratio = (variance + floor) / (other_variance + floor)
+        return error, (ratio - np.log(ratio) - 1 + (mean - other_mean) ** 2 / (other_variance + floor)) / 2
+    p, q = np.atleast_2d(reference), np.atleast_2d(other)
+    return abs(p - q).max(1), rel_entr(p, np.maximum(q, np.minimum(p, SMALLEST_PROBABILITY))).sum(1).clip(0)
+
+
+def errors_by_node(reference: Posterior, other: Posterior) -> pd.DataFrame:
+    """Over the rows in which a node is unobserved; `rows` counts them."""
+    found = {}
+    for name in reference.compared:
+        hidden = reference.hidden(name)
+        if hidden.any():
+            error, divergence = distance(reference[name], other[name])
+            found[name] = error[hidden].max(), divergence[hidden].mean(), hidden.sum()
+    return pd.DataFrame.from_dict(found, "index", columns=["max_error", "mean_kl", "rows"]).rename_axis("node")
+
+
+def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, seconds: float) -> dict[str, Any]:
+    known = reference.log_evidence is not None and posterior.log_evidence is not None
+    return {
+        "max_error": errors["max_error"].max() if len(errors) else 0.0,
+        "mean_kl": np.average(errors["mean_kl"], weights=errors["rows"]) if len(errors) else 0.0,
+        "log_evidence_error": np.max(abs(posterior.log_evidence - reference.log_evidence)) if known else np.nan,
+        "seconds": seconds,
+        "converged": None if posterior.converged is None else bool(np.all(posterior.converged)),
+        "ess": np.nan if posterior.ess is None else np.min(posterior.ess),
+    }
+
+
+def compare(
+    model: Any, evidence: Any = None, methods: Sequence[Any] | None = None, *, seed: int = 0, **options: Any
+) -> Comparison:
+    """Run each method on the same evidence and measure it against the exact posterior.
+
+    `methods` holds names or schemes, and by default all that suit. A model of the zoo brings its own example
+    evidence. `seconds` leaves out planning and compiling. Other arguments, such as `filtered`, go to `infer`.
+    """
+    suitable = schemes(model)
+    evidence = getattr(model, "example", None) if evidence is None else evidence
+    listed = list(suitable) if methods is None else [methods] if isinstance(methods, str) else list(methods)
+    if not listed:
+        raise ModelError("Name at least one method to compare.")
+    chosen = {method if isinstance(method, str) else repr(method): choose(suitable, method, seed) for method in listed}
+    reference_name = next(iter(suitable))
+    reference = infer(model, evidence, reference_name, seed=seed + 1, **options)
+    rows, by_node, notes = {}, {}, list(reference.warnings)
+    for label, scheme in chosen.items():
+        try:
+            infer(model, evidence.head(1) if isinstance(evidence, pd.DataFrame) else evidence, scheme, **options)
+            start = time.perf_counter()
+            posterior = infer(model, evidence, scheme, **options)
+            seconds = time.perf_counter() - start
+        except ModelError as error:
+            if methods is not None:
+                raise
+            notes.append(f"'{label}' was left out. {error}")
+            continue
+        by_node[label] = errors_by_node(reference, posterior)
+        rows[label] = summary(reference, posterior, by_node[label], seconds)
+        notes += posterior.warnings
+    table = Comparison(pd.DataFrame.from_dict(rows, "index").rename_axis("method"))
+    table.by_node = pd.concat(by_node, names=["method"]).drop(columns="rows")
+    table.reference, table.notes = reference_name, list(dict.fromkeys(notes))
+    return table

@@ -1,0 +1,132 @@
+"""One step of elimination: multiply one or two factors and sum out the rest, in probabilities or in logs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from graphs.arrays import Array, logsumexp, total
+
+Axes = tuple[int, ...]
+
+SMALL = 600
+"""Below this many products, one call of `einsum` costs less than arranging a matrix product."""
+LONG_CASE_AXIS = 48
+
+
+@dataclass(frozen=True)
+class Contraction:
+    """Axes are numbered; each operand and the result also has one last axis for the cases."""
+
+    operands: tuple[Axes, ...]
+    result: Axes
+    sizes: Axes
+
+    @staticmethod
+    def of(
+        scopes: Sequence[Sequence[Hashable]], result: Sequence[Hashable], sizes: Mapping[Hashable, int]
+    ) -> Contraction:
+        union = dict.fromkeys([*result, *(variable for scope in scopes for variable in scope)])
+        number = {variable: index for index, variable in enumerate(union)}.__getitem__
+        operands = tuple(tuple(map(number, scope)) for scope in scopes)
+        return _shared(operands, tuple(range(len(result))), tuple(sizes[variable] for variable in union))
+
+    @cached_property
+    def products(self) -> int:
+        return math.prod(self.sizes)
+
+    @cached_property
+    def cells(self) -> int:
+        """Room for rearranged copies of the operands."""
+        return sum(math.prod(self.sizes[axis] for axis in axes) for axes in self.operands)
+
+    @cached_property
+    def subscripts(self) -> str:
+        def letters(axes: Axes) -> str:
+            return "".join(chr(ord("a") + axis) if axis < 26 else chr(ord("A") + axis - 26) for axis in axes) + "..."
+
+        return f"{','.join(map(letters, self.operands))}->{letters(self.result)}"
+
+    def aligned(self, arrays: Sequence[Array]) -> list[Array]:
+        """The operands with one axis a variable, ready to broadcast."""
+        views = []
+        for array, axes in zip(arrays, self.operands, strict=True):
+            order = sorted(range(len(axes)), key=axes.__getitem__)
+            shape = [size if axis in axes else 1 for axis, size in enumerate(self.sizes)]
+            cases = range(len(axes), array.ndim)
+            views.append(array.transpose(*order, *cases).reshape(*shape, *array.shape[len(axes) :]))
+        return views
+
+    @property
+    def summed(self) -> Axes:
+        return tuple(range(len(self.result), len(self.sizes)))
+
+    def in_logs(self, *arrays: Array) -> Array:
+        first, *rest = self.aligned(arrays)
+        joint = first + rest[0] if rest else first
+        return logsumexp(joint, self.summed) if self.summed else joint
+
+    def traced(self, *arrays: Array) -> Array:
+        first, *rest = self.aligned(arrays)
+        return total(first * rest[0] if rest else first, self.summed)
+
+    def eager(self, *arrays: Array) -> Array:
+        if len(arrays) == 1:
+            return np.einsum(self.subscripts, *arrays)
+        left, right = arrays
+        cases = max(left.shape[-1], right.shape[-1])
+        both_batched = min(left.shape[-1], right.shape[-1]) > 1
+        if self.products * cases <= SMALL or (both_batched and cases >= LONG_CASE_AXIS and not self.matrix.dense):
+            return np.einsum(self.subscripts, left, right)
+        return self.matrix(left, right)
+
+    @cached_property
+    def matrix(self) -> MatrixProduct:
+        return MatrixProduct(self)
+
+
+_shared = lru_cache(maxsize=20_000)(Contraction)
+
+
+class MatrixProduct:
+    """A pairwise contraction arranged as a stack of matrix products, for BLAS."""
+
+    def __init__(self, contraction: Contraction) -> None:
+        self.sizes, self.result = contraction.sizes, contraction.result
+        self.axes = left, right = contraction.operands
+        self.stacked = [axis for axis in left if axis in right and axis in self.result]
+        self.inner = [axis for axis in left if axis in right and axis not in self.result]
+        self.outer = [[a for a in own if a not in other and a in self.result] for own, other in ((left, right), (right, left))]
+        rows, columns, inner = (self.extent(group) for group in (*self.outer, self.inner))
+        self.dense = rows * columns * inner > 4 * (rows * columns + rows * inner + columns * inner)
+
+    def extent(self, group: Sequence[int]) -> int:
+        return math.prod(self.sizes[axis] for axis in group)
+
+    def arrange(self, array: Array, side: int, groups: Sequence[Sequence[int]]) -> Array:
+        """One axis a group, where the number -1 stands for the cases. Axes in no group are summed out."""
+        axes = [*self.axes[side], -1]
+        wanted = [axis for group in groups for axis in group]
+        if alone := tuple(place for place, axis in enumerate(axes) if axis not in wanted):
+            array, axes = array.sum(alone) if alone != (len(axes) - 1,) else array[..., 0], [a for a in axes if a in wanted]
+        extent = dict(zip(axes, array.shape, strict=True))
+        shape = [math.prod(extent[axis] for axis in group) for group in groups]
+        return array.transpose([axes.index(axis) for axis in wanted]).reshape(shape)
+
+    def __call__(self, left: Array, right: Array) -> Array:
+        arrays, cases = (left, right), max(left.shape[-1], right.shape[-1])
+        narrow = 0 if left.shape[-1] == 1 else 1
+        rows, columns = self.outer[narrow], self.outer[1 - narrow]
+        if arrays[narrow].shape[-1] == 1:
+            stacked, columns = self.stacked, [*columns, -1]
+        else:
+            stacked = [-1, *self.stacked]
+        a = self.arrange(arrays[narrow], narrow, (stacked, rows, self.inner))
+        b = self.arrange(arrays[1 - narrow], 1 - narrow, (stacked, self.inner, columns))
+        made = [*stacked, *rows, *columns]
+        product = (a @ b if self.inner else a * b).reshape([cases if axis < 0 else self.sizes[axis] for axis in made])
+        return product.transpose([made.index(axis) for axis in (*self.result, -1)])

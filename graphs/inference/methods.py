@@ -1,0 +1,34 @@
+"""The methods by name, and which of them suit a model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from graphs.errors import ModelError, listing, unknown
+from graphs.inference.exact import Exact
+from graphs.inference.importance import Importance
+from graphs.inference.loopy import Loopy
+from graphs.inference.marginal import Marginal
+from graphs.inference.mean_field import MeanField
+
+ALL_METHODS = ("exact", "loopy", "mean-field", "marginal", "optimistic", "importance", "particles", "nuts")
+NETWORK_SCHEMES: dict[str, type] = {scheme.name: scheme for scheme in (Exact, Loopy, MeanField, Marginal, Importance)}
+
+
+def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: Any) -> Any:
+    """A scheme from its name and settings. `suitable` holds classes, or schemes with settings of their own."""
+    name = getattr(method, "name", method)
+    if name not in suitable:
+        if name in ALL_METHODS:
+            raise ModelError(f"The method '{name}' does not suit this model. These do: {listing(suitable)}.")
+        raise unknown("method", name, suitable)
+    scheme = suitable[name] if isinstance(method, str) else method
+    if isinstance(scheme, type):
+        scheme = scheme()
+    known = [field.name for field in dataclasses.fields(scheme)]
+    for setting in settings:
+        if setting not in known:
+            raise unknown("setting", setting, known, f"for the method '{name}'")
+    if "seed" in known and isinstance(method, str):
+        settings["seed"] = seed
+    return dataclasses.replace(scheme, **settings) if settings else scheme

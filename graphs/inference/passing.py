@@ -1,0 +1,96 @@
+"""The sweeps of marginal message passing (Parr, Markovic, Kiebel and Friston 2019), numerically as in SPM12."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from graphs.arrays import Array, largest_change, namespace, normalise, product, repeat, softmax, total
+from graphs.inference.sum_product import Factor, expect
+
+FLOOR = 1e-16
+SKIP_BELOW = math.exp(-8)
+
+Block = Sequence[Factor]
+"""Likelihoods over separate variables, whose expectations are multiplied before the floor is added."""
+
+
+class Site(NamedTuple):
+    """One hidden variable and the sources of its messages."""
+
+    variable: Hashable
+    forward: Factor
+    backward: Sequence[Factor] = ()
+    evidence: Sequence[Block] = ()
+    shared: float = 0.0
+    """The share of the log likelihood that other sites also count in the free energy."""
+    listening: Sequence[Array] | None = None
+    """For each backward message, the cases that use it; None for all."""
+
+
+def floored_log(array: Array) -> Array:
+    return namespace(array).log(array + FLOOR)
+
+
+def root(array: Array, degree: Array) -> Array:
+    xp = namespace(array)
+    return xp.sqrt(xp.sqrt(array)) if isinstance(degree, int) and degree == 4 else array ** (1 / degree)
+
+
+@dataclass(frozen=True)
+class Passing:
+    """Beliefs are a list with one (state, case...) array a site, in the order in which sites are visited."""
+
+    sweeps: int = 16
+    tau: Array = 4
+    erp: Array = 4
+    skip: bool = True
+
+    def flatten(self, beliefs: Sequence[Array]) -> list[Array]:
+        return [normalise(root(belief + FLOOR, self.erp)) for belief in beliefs]
+
+    def sweep(self, sites: Sequence[Site], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
+        """Visit each site once. The negative free energy is summed only if `scored`."""
+        beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
+        energy = 0.0
+        for site in sites:
+            keep, now = [site.variable], beliefs[site.variable]
+            priors = [expect(factor, beliefs, keep) for factor in (site.forward, *site.backward)]
+            likelihoods = [product(expect(factor, beliefs, keep) for factor in block) for block in site.evidence]
+            if scored or site.listening is not None or len(priors) + 2 * len(likelihoods) > 8:
+                evidence = sum(map(floored_log, likelihoods))
+                heard = [True] * len(site.backward) if site.listening is None else site.listening
+                messages = 1 + (sum(heard) > 0)
+                pull = floored_log(priors[0]) + sum(w * floored_log(p) for w, p in zip(heard, priors[1:], strict=True))
+                gradient = pull + messages * (evidence - floored_log(now))
+                energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
+                beliefs[site.variable] = softmax(floored_log(now) + gradient / self.tau)
+            else:
+                # The same update without logarithms, which cost most of a sweep. Few factors cannot underflow.
+                messages = 2 if site.backward else 1
+                ratio = product(likelihood + FLOOR for likelihood in likelihoods) / (now + FLOOR)
+                step = root(product(prior + FLOOR for prior in priors) * ratio**messages, self.tau)
+                weights = (now + FLOOR) * step
+                beliefs[site.variable] = weights / total(weights, 0)
+        return list(beliefs.values()), energy
+
+    def run(self, sites: Sequence[Site], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+        """All sweeps; returns the beliefs, the last sweep's negative free energy, and its largest change."""
+        xp = namespace(list(beliefs))
+        state, early = list(beliefs), min(4, self.sweeps - 1) if self.skip else 0
+
+        def early_sweep(progress: tuple) -> tuple:
+            # SPM skips the third and the fourth sweep when the last one gained almost nothing.
+            old, count, energy, gain = progress
+            runs = (count < 2) | (gain > SKIP_BELOW)
+            new, reached = self.sweep(sites, old, scored=True)
+            reached = xp.where(runs, reached, energy)
+            return [xp.where(runs, a, b) for a, b in zip(new, old, strict=True)], count + 1, reached, reached - energy
+
+        zeros = xp.zeros(state[0].shape[1:])
+        state = repeat(early_sweep, (state, 0, zeros, zeros), early)[0]
+        state = repeat(lambda now: self.sweep(sites, now, scored=False)[0], state, self.sweeps - early - 1)
+        final, energy = self.sweep(sites, state, scored=True)
+        return final, energy, largest_change(final, state)

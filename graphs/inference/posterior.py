@@ -1,0 +1,216 @@
+"""What `infer` returns."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from graphs.arrays import Array, float64
+from graphs.declare import tables
+from graphs.declare.blueprint import Blueprint
+from graphs.declare.nodes import DISCRETE, Node
+from graphs.declare.parameters import Values
+from graphs.errors import ModelError, unknown
+from graphs.inference.continuous import Mixture
+from graphs.inference.evidence import Evidence, locate
+from graphs.inference.problem import Beliefs
+
+FEW_EFFECTIVE_SAMPLES = 100
+
+
+class Posterior(Mapping[str, Any]):
+    """Beliefs by node, with the evidence and the engine's own account of how far to trust them.
+
+    A discrete node gives a Series over its states, or a DataFrame with one row a case, a step, or both.
+    A continuous node gives a `Continuous`.
+    """
+
+    def __init__(self, method: str, index: pd.Index | None, log_evidence: Array, diagnostics: dict[str, Array]):
+        self.method = method
+        self.index = index
+        self._log_evidence = log_evidence
+        self.diagnostics = diagnostics
+
+    @abstractmethod
+    def hidden(self, name: str) -> Array:
+        """For each row of a node's belief, whether the node was unobserved there."""
+
+    @property
+    def compared(self) -> list[str]:
+        """The nodes by which methods are judged."""
+        return list(self)
+
+    def _per_case(self, values: Array) -> Any:
+        if values is None:
+            return None
+        return values.item() if self.index is None else pd.Series(np.resize(values, len(self.index)), self.index)
+
+    @property
+    def log_evidence(self) -> Any:
+        return self._per_case(self._log_evidence)
+
+    @property
+    def converged(self) -> Any:
+        """Whether an iterative engine settled; None for the others."""
+        return self._per_case(self.diagnostics.get("converged"))
+
+    @property
+    def iterations(self) -> Any:
+        return self._per_case(self.diagnostics.get("iterations"))
+
+    @property
+    def ess(self) -> Any:
+        """A sampler's effective sample size; None for the others."""
+        return self._per_case(self.diagnostics.get("ess"))
+
+    @property
+    def warnings(self) -> list[str]:
+        """Reasons, in plain words, to doubt this answer."""
+
+        def among(flags: Array) -> str:
+            return "" if self.index is None else f" in {int(flags.sum())} of {flags.size} cases"
+
+        notes = []
+        if (unsettled := ~self.diagnostics.get("converged", np.True_)).any():
+            notes.append(f"'{self.method}' did not converge{among(unsettled)}.")
+        if (few := self.diagnostics.get("ess", np.array(np.inf)) < FEW_EFFECTIVE_SAMPLES).any():
+            notes.append(f"'{self.method}' has under {FEW_EFFECTIVE_SAMPLES} effective samples{among(few)}.")
+        return notes
+
+    def to_frame(self) -> pd.DataFrame:
+        """All beliefs as one tidy table: a row for each state, or for each summary of a continuous node."""
+        parts = []
+        for name, belief in self.items():
+            table = belief if isinstance(belief, pd.Series | pd.DataFrame) else belief.summary()
+            wide = table.to_frame().T if isinstance(table, pd.Series) else table
+            long = wide.rename_axis(columns="state").stack().rename("value").reset_index()
+            long = long[["state", "value"]] if isinstance(table, pd.Series) else long.rename(columns={"level_0": "case"})
+            parts.append(long.assign(node=name))
+        frame = pd.concat(parts, ignore_index=True)
+        labels = [column for column in frame if column not in ("node", "state", "value")]
+        return frame[[*labels, "node", "state", "value"]].astype({"step": "Int64"} if "step" in frame else {})
+
+    def __repr__(self) -> str:
+        cases = "" if self.index is None else f" for {len(self.index)} cases"
+        return " ".join([f"<Posterior by '{self.method}' over {len(self)} nodes{cases}>", *self.warnings])
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().style.hide().format(precision=4, escape="html").set_caption(" ".join(self.warnings)).to_html(max_rows=200)
+
+
+def rows(index: pd.Index | None, steps: int | None) -> pd.Index | None:
+    """The labels for one row a case, a step, or both."""
+    if steps is None:
+        return index
+    if index is None:
+        return pd.RangeIndex(steps, name="step")
+    levels = [index.get_level_values(level).repeat(steps) for level in range(index.nlevels)]
+    names = [name or "case" for name in index.names]
+    return pd.MultiIndex.from_arrays([*levels, np.tile(np.arange(steps), len(index))], names=[*names, "step"])
+
+
+def by_row(series: Array, cases: int) -> Array:
+    """(step, ..., case) as (..., row), with the steps of one case together."""
+    full = np.broadcast_to(series, (*series.shape[:-1], cases))
+    return np.moveaxis(full, 0, -1).reshape(*series.shape[1:-1], -1)
+
+
+def label_states(states: pd.Index, probabilities: Array, index: pd.Index | None, name: str) -> Any:
+    if index is None:
+        return pd.Series(probabilities[:, 0], states, name=name, copy=False)
+    return pd.DataFrame(probabilities.T, index, states, copy=not probabilities.flags.writeable)
+
+
+class NetworkPosterior(Posterior):
+    def __init__(
+        self, method: str, blueprint: Blueprint, values: Any, evidence: Evidence, beliefs: Beliefs, filtered: bool
+    ) -> None:
+        super().__init__(method, evidence.index, beliefs.log_evidence, beliefs.diagnostics)
+        self.blueprint, self.evidence, self.beliefs = blueprint, evidence, beliefs
+        self._parameters, self._filtered = values, filtered
+        self._cases = 1 if evidence.index is None else len(evidence.index)
+
+    def __iter__(self) -> Iterator[str]:
+        return (node.name for node in self.blueprint.nodes.values() if node.kind != "input")
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __contains__(self, name: object) -> bool:
+        return name in list(self)
+
+    def __getitem__(self, name: str) -> Any:
+        node, step = locate(self.blueprint, name)
+        if node.kind == "input":
+            raise unknown("node", name, self, "(an input has no posterior)")
+        if step is not None and step >= self.evidence.steps:
+            raise ModelError(f"'{name}' is beyond the last step, {self.evidence.steps - 1}.")
+        timed = step is None and self.blueprint.temporal and (self._filtered or not node.once)
+        index = rows(self.index, self.evidence.steps if timed else None)
+        when = slice(None) if step is None else slice(step, step + 1)
+        if node.kind not in DISCRETE:
+            return self._mixture(node, when, index)
+        series = self.beliefs.marginals[node.name]
+        flat = series[0] if len(series) == 1 and series.shape[-1] == self._cases else by_row(series[when], self._cases)
+        key = ("states", node.name)
+        if key not in self.blueprint.cache:
+            self.blueprint.cache[key] = pd.Index(node.states, tupleize_cols=False)
+        return label_states(self.blueprint.cache[key].view(), flat, index, node.name)
+
+    @property
+    def compared(self) -> list[str]:
+        return list(self.blueprint.sizes)  # continuous nodes here only restate their parents
+
+    def hidden(self, name: str) -> Array:
+        series = self.evidence.series.get(name, np.full((1, 1), np.nan))
+        steps = self.evidence.steps if self.blueprint.temporal and (self._filtered or not self.blueprint[name].once) else 1
+        unseen = ~(series >= 0) if name in self.blueprint.sizes else np.isnan(series)
+        return by_row(np.broadcast_to(unseen, (steps, self._cases)), self._cases)
+
+    @cached_property
+    def _values(self) -> Values:
+        return self._parameters.batch()
+
+    @float64
+    def _mixture(self, node: Node, when: slice, index: pd.Index | None) -> Mixture:
+        blueprint, series = self.blueprint, self.evidence.series
+        joints = [(rule, self.beliefs.families[node.key(rule)]) for rule in node.rules if node.key(rule) in self.beliefs.families]
+        steps = sum(len(joint) for _, joint in joints)
+
+        def each_rule(quantity: Any, **readings: Array) -> Array:
+            """A quantity of each rule's components, as (component, row)."""
+            parts = []
+            for rule, joint in joints:
+                inputs = {name: series[name] for name in blueprint.inputs(rule)} | readings
+                shape = joint.shape[1:-1]
+                found = tables.per_step(self._values, lambda p, r=rule, s=shape: jnp.broadcast_to(quantity(r, p), s), inputs)
+                parts.append(np.broadcast_to(found, (steps, *shape, self._cases)))
+            return np.concatenate([by_row(part[when], self._cases).reshape(-1, len(part[when]) * self._cases) for part in parts])
+
+        def mean(rule: Any, p: Any) -> Array:
+            return tables.raw_table(blueprint, node, rule, p)
+
+        def variance(rule: Any, p: Any) -> Array:
+            return tables.distribution(blueprint, node, rule, p).variance if rule.dist else 0.0
+
+        def cdf(rule: Any, p: Any) -> Array:
+            return tables.distribution(blueprint, node, rule, p).cdf(p._at) if rule.dist else mean(rule, p) <= p._at
+
+        def component_cdf(values: Array) -> Array:
+            return each_rule(cdf, _at=np.broadcast_to(values.reshape(self._cases, -1).T, (steps, self._cases)))
+
+        weights, start = [], 0
+        for _, joint in joints:
+            padded = np.zeros((steps, int(np.prod(joint.shape[1:-1])), self._cases))
+            padded[start : start + len(joint)] = joint.reshape(len(joint), -1, joint.shape[-1])
+            weights.append(by_row(padded[when], self._cases))
+            start += len(joint)
+        seen = np.broadcast_to(series.get(node.name, np.nan), (steps, self._cases))
+        readings = by_row(seen[when], self._cases)
+        return Mixture(index, np.concatenate(weights), each_rule(mean), each_rule(variance), component_cdf, readings)

@@ -1,0 +1,153 @@
+"""Runs elimination plans, on probabilities where that is safe and on their logarithms where it is not."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from graphs.arrays import Array, log, logsumexp, namespace, total
+from graphs.errors import ModelError
+from graphs.inference.elimination import Plan, Scope, plan
+
+MOST_CELLS = 2**29
+"""The numbers that one case may hold at once: 4 GiB."""
+
+
+class TooLargeError(ModelError):
+    """An exact answer would not fit in memory."""
+
+
+class Factor(NamedTuple):
+    """`values` has one axis a variable of the scope, then the cases."""
+
+    scope: tuple
+    values: Array
+
+
+class Probabilities:
+    """Products are left unscaled. With no factor above 1, a total far from underflow proves that none mattered."""
+
+    @staticmethod
+    def lift(probabilities: Array) -> Array:
+        return probabilities
+
+    @staticmethod
+    def lift_logs(logs: Array) -> Array:
+        return namespace(logs).exp(logs)
+
+    @staticmethod
+    def multiply(a: Array, b: Array) -> Array:
+        return a * b
+
+    @staticmethod
+    def rescale(values: Array, axes: int) -> Array:
+        mass = total(values, range(axes))
+        return values / namespace(mass).where(mass > 0, mass, 1.0)
+
+    to_logs = staticmethod(log)
+
+    @staticmethod
+    def conditioned(joints: Sequence[Array], mass: Array) -> list[Array]:
+        safe = namespace(mass).where(mass > 0, mass, 1.0)
+        return [joint / safe for joint in joints]
+
+
+class Logarithms:
+    lift = staticmethod(log)
+
+    @staticmethod
+    def lift_logs(logs: Array) -> Array:
+        return logs
+
+    @staticmethod
+    def multiply(a: Array, b: Array) -> Array:
+        return a + b
+
+    @staticmethod
+    def rescale(values: Array, axes: int) -> Array:
+        mass = logsumexp(values, tuple(range(axes)))
+        return values - namespace(mass).where(mass > -np.inf, mass, 0.0)
+
+    @staticmethod
+    def to_logs(values: Array) -> Array:
+        return values
+
+    @staticmethod
+    def conditioned(joints: Sequence[Array], mass: Array) -> list[Array]:
+        xp = namespace(mass)
+        safe = xp.where(mass > -np.inf, mass, 0.0)
+        return [xp.exp(joint - safe) for joint in joints]
+
+
+Scale = type[Probabilities] | type[Logarithms]
+
+
+@lru_cache(maxsize=256)
+def _cached_plan(
+    scopes: tuple[Scope, ...], shapes: tuple[tuple[int, ...], ...], queries: tuple[Scope, ...], left_out: tuple[int, ...]
+) -> Plan:
+    sizes: Mapping[Hashable, int] = {
+        variable: size for scope, shape in zip(scopes, shapes, strict=True) for variable, size in zip(scope, shape, strict=True)
+    }
+    return plan(scopes, sizes, queries, left_out)
+
+
+def plan_for(factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out: Sequence[int] = ()) -> Plan:
+    scopes = tuple([factor.scope for factor in factors])
+    shapes = tuple([factor.values.shape[: len(factor.scope)] for factor in factors])
+    return affordable(_cached_plan(scopes, shapes, tuple(queries), tuple(left_out)))
+
+
+def affordable(planned: Plan, cells: int = 0) -> Plan:
+    if (needed := max(cells, planned.cells)) > MOST_CELLS:
+        raise TooLargeError(
+            f"Exact inference on this network would need {needed / 2**27:.3g} GiB of memory, and the limit is "
+            f"{MOST_CELLS / 2**27:g} GiB. Use the method 'loopy' or 'importance'."
+        )
+    return planned
+
+
+def execute(planned: Plan, arrays: Sequence[Array], scale: Scale = Probabilities) -> tuple[Array, list[Array]]:
+    """The total and the unnormalised answers."""
+    tensors: list[Array] = list(arrays)
+    eager = all(type(array) is np.ndarray for array in tensors)
+    if scale is Logarithms:
+        affordable(planned, max((3 * step.contraction.products for step in planned.steps), default=0))
+    method = "in_logs" if scale is Logarithms else "eager" if eager else "traced"
+    for step in planned.steps:
+        tensors.append(getattr(step.contraction, method)(*[tensors[operand] for operand in step.operands]))
+        for operand in step.released:
+            tensors[operand] = None
+    return tensors[planned.total], [tensors[answer] for answer in planned.answers]
+
+
+def sum_product(
+    factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out: Sequence[int] = (), scale: Scale = Probabilities
+) -> tuple[Array, list[Array]]:
+    return execute(plan_for(factors, queries, left_out), [factor.values for factor in factors], scale)
+
+
+def spread(vector: Array, axis: int, axes: int) -> Array:
+    """A (state, case...) array placed on one axis of a factor with so many variables."""
+    return vector.reshape(*[1] * axis, len(vector), *[1] * (axes - axis - 1), *vector.shape[1:])
+
+
+def expect(factor: Factor, beliefs: Mapping[Hashable, Array], keep: Sequence[Hashable] = ()) -> Array:
+    """Average a factor under independent beliefs about each variable that is not kept."""
+    values, axes = factor.values, len(factor.scope)
+    for axis in reversed(range(axes)):
+        if factor.scope[axis] not in keep:
+            values = total(values * spread(beliefs[factor.scope[axis]], axis, axes), axis)
+            axes -= 1
+    return values
+
+
+def outer(vectors: Sequence[Array]) -> Array:
+    """The joint distribution of independent (state, case...) beliefs."""
+    joint = np.ones(1)
+    for axis, vector in enumerate(vectors):
+        joint = joint * spread(vector, axis, len(vectors))
+    return joint

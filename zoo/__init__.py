@@ -1,0 +1,5 @@
+"""Models for computational psychiatry, with their tasks, claims and fits. Start from `zoo.load(name)`."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+from zoo.catalogue import MODELS
+from zoo.models.motivated import claims, graph, tasks
+from zoo.study.model import Model, Paper
+
+model = Model(
+    "motivated",
+    {"doorbell": tasks.doorbell, "general": tasks.general},
+    MODELS["motivated"][1],
+    Paper(
+        "Rigoli, Martinelli and Pezzulo (2021). I want to believe: delusion, motivated reasoning, and Bayesian "
+        "decision theory. Cognitive Neuropsychiatry. doi:10.1080/13546805.2021.1982686",
+        Path(__file__).with_name("motivated.md"),
+        claims.claims,
+        claims.figures,
+    ),
+    Path(graph.__file__),
+    sliders={"miss_cost": [1, 3, 10, 30, 100], "hostile": [0.0, 0.25, 0.5, 0.75, 1.0], "evidence_precision": [0.0012, 0.005, 0.02]},
+)

@@ -1,0 +1,21 @@
+from pathlib import Path
+
+from zoo.catalogue import MODELS
+from zoo.models.splitting import claims, figures, graph, tasks
+from zoo.study.model import Model, Paper
+
+model = Model(
+    "splitting",
+    {"moral": tasks.moral, "impressions": tasks.impressions, "rating": tasks.rating},
+    MODELS["splitting"][1],
+    Paper(
+        "Story et al. (2023). A social inference model of idealization and devaluation. Psychological Review. "
+        "doi:10.1037/rev0000430",
+        Path(__file__).with_name("splitting.md"),
+        claims.claims,
+        figures.figures,
+        method="marginal",
+    ),
+    Path(graph.__file__),
+    sliders={"psi_split": [0, 0.025, 0.075, 0.25, 0.5], "psi_bad": [0, 0.5, 1], "pi_o2": [0.001, 0.5, 2]},
+)

@@ -1,0 +1,114 @@
+"""Runs a task for many agents, and turns the result into a table."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+import pandas as pd
+from tqdm import tqdm
+
+from graphs.agents.world import streams
+from graphs.arrays import Array, float64, to_numpy
+from graphs.declare.parameters import Values
+from zoo.study.task import Columns, Design, Task
+
+MOST_AGENTS = 10_000_000
+MOST_TRIALS = 1_000_000
+MOST_ROWS = 50_000_000
+MOST_DRAWS_A_CHUNK = 2**24
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job], label: str = "") -> Iterator[Result]:
+    """Results in order. A bar appears on a terminal if the work lasts. XLA runs outside the interpreter's lock."""
+    pool = ThreadPoolExecutor(os.cpu_count())
+    try:
+        yield from tqdm(pool.map(float64(work), jobs), label, len(jobs), leave=False, delay=2, disable=None)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def padded_chunks(count: int, largest: int) -> list[Array]:
+    """Equal chunks of indices, the last filled up by repeating, so that all share one compilation."""
+    size = min(largest, 2 ** int(np.ceil(np.log2(count))))
+    return [np.arange(start, start + size).clip(max=count - 1) for start in range(0, count, size)]
+
+
+def some_agents(values: Values, chosen: Array) -> Values:
+    return replace(values, varying={name: value[..., chosen] for name, value in values.varying.items()})
+
+
+def block_starts(blocks: Array) -> Array:
+    return np.concatenate([np.ones_like(blocks[:1], bool), blocks[1:] != blocks[:-1]])
+
+
+@jax.jit(static_argnums=(0, 1, 2))
+def _play(task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
+    columns = task.play(values, scheme, scheduled, uniforms)
+    return {name: columns[name] for name in wanted if name in columns}
+
+
+def play(task: Task, scheme: Any, wanted: Iterable[str], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
+    """One batch, given what is scheduled and the random numbers."""
+    rows, _, agents = uniforms.shape
+    scheduled = {"reset": block_starts(scheduled.get("block", np.zeros((rows, agents))))} | scheduled
+    columns = to_numpy(_play(task, scheme, tuple(wanted), values, scheduled, uniforms))
+    columns |= {"block": scheduled["block"]} if "block" in scheduled else {}
+    return {name: np.broadcast_to(column, (*column.shape[:-1], agents)) for name, column in columns.items()}
+
+
+def run(
+    task: Task,
+    scheme: Any,
+    values: Values,
+    numbers: Array,
+    seed: int,
+    trials: int,
+    wanted: Sequence[str],
+    design: Design | None = None,
+) -> Columns:
+    """Simulate the agents with these numbers. An agent's result depends on the seed and its number alone."""
+    rows = -(-trials // task.rows_a_trial) * task.rows_a_trial
+
+    def run_chunk(chosen: Array) -> Columns:
+        own, plans, noise = some_agents(values, chosen), [], []
+        for index, rng in enumerate(streams(seed, numbers[chosen])):
+            p = own.reader(**{name: value[..., index] for name, value in own.varying.items()})
+            plans.append((design or task.design)(rng, p, rows))
+            noise.append(rng.random((rows, task.draws)))
+        scheduled = {name: np.stack([np.resize(plan[name], rows) for plan in plans], axis=-1) for name in plans[0]}
+        return play(task, scheme, wanted, own, scheduled, np.stack(noise, axis=-1))
+
+    largest = max(1, min(task.chunk, MOST_DRAWS_A_CHUNK // (rows * task.draws)))
+    chunks = list(on_all_cores(run_chunk, padded_chunks(len(numbers), largest), "simulating"))
+    names = [name for name in ("block", *wanted) if name in chunks[0]]
+    return {name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in names}
+
+
+def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:
+    """Each column with one entry a row of the table, agent by agent. Numbered states get their labels back."""
+    labels: Mapping[str, Sequence] = {**task.labels, **{role.name: role.codes for role in task.roles if role.codes}}
+    for name, column in columns.items():
+        if column.ndim == 3:
+            for state, own in zip(labels[name], column.swapaxes(0, 1), strict=True):
+                yield f"{name}_{state}", own.T.ravel()
+        elif name in labels:
+            yield name, pd.array(list(labels[name])).take(column.T.ravel(), allow_fill=True)
+        else:
+            yield name, column.T.ravel()
+
+
+def tidy(task: Task, columns: Columns, subjects: Sequence, parameters: Mapping[str, Array]) -> pd.DataFrame:
+    """One row a trial, in the form that a fit reads."""
+    trials = len(next(iter(columns.values())))
+    table = {"subject": np.repeat(subjects, trials), "trial": np.tile(np.arange(1, trials + 1), len(subjects))}
+    table |= dict(flat_columns(task, columns))
+    return pd.DataFrame(table | {name: np.repeat(value, trials) for name, value in parameters.items()})
