@@ -21,3 +21,10 @@ from .inference.loopy import Loopy as Loopy
 from .inference.marginal import Marginal as Marginal
 from .inference.mean_field import MeanField as MeanField
 from .inference.posterior import Posterior as Posterior
+from .agents.active_inference import ActiveInference as ActiveInference
+from .agents.agent import Agent as Agent
+from .agents.kl_control import KLControl as KLControl
+from .agents.loop import Intervention as Intervention
+from .formats.arrays import from_arrays as from_arrays
+from .formats.spm import replay as replay
+from .inference.optimistic import Optimistic as Optimistic

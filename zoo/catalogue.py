@@ -21,6 +21,10 @@ ENTRY_POINTS = "beliefzoo.models"
 MODELS = {
     "motivated": ("zoo.models.motivated:model", "Delusion as motivated reasoning"),
     "splitting": ("zoo.models.splitting:model", "Idealisation and devaluation"),
+    "trust": ("zoo.models.trust:model", "Interpersonal inference in a trust game"),
+    "delusion": ("zoo.models.delusion:model", "Delusions as attractors"),
+    "reversal": ("zoo.models.ocd:reversal", "OCD: doubt and habit in reversal learning"),
+    "checking": ("zoo.models.ocd:checking", "OCD: needless checking"),
 }
 VARIANTS: dict[str, tuple[str, str]] = {}
 
@@ -49,6 +53,10 @@ def load(model: str | os.PathLike[str], task: str | None = None, **values: Any) 
         raise unknown("model", name, known, "(or give the path of a Python or network file)")
     elif Path(name).suffix.lower() == ".py":
         found = _from_python(Path(name))
+    elif Path(name).suffix.lower() == ".mat":
+        from graphs.formats import spm
+
+        found = Model.of(spm.read(name), Path(name).stem)
     else:
         from graphs.formats import read
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ from graphs.arrays import Array, namespace, normalise
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.learning import Carry, Counts
-from graphs.declare.nodes import Node, Parent, Rule
+from graphs.declare.nodes import DISCRETE, Node, Parent, Rule
 from graphs.declare.parameters import Values
 
 
@@ -59,7 +59,7 @@ def widened(blueprint: Blueprint) -> Blueprint:
 class Memory:
     """One learned table. Its state is (parents..., state, agent): counts, or the carried prior."""
 
-    node: Node
+    node: str
     learning: Counts | Carry
     values: Values
     table: Array
@@ -72,24 +72,32 @@ class Memory:
     def initial(self) -> Array:
         return self.table * self.setting("scale") if isinstance(self.learning, Counts) else self.table
 
-    @staticmethod
-    def probabilities(state: Array) -> Array:
-        return normalise(state, state.ndim - 2)
-
     def updated(self, state: Array, visits: Array, last_belief: Array) -> Array:
         """After a trial in which each cell had these expected `visits`, and the node ended on `last_belief`."""
         if isinstance(self.learning, Carry):
             return self.setting("persistence") * last_belief + (1 - self.setting("persistence")) * self.table
         kept = self.setting("retention") * state + self.setting("inflow") * self.initial
-        return kept + jnp.where(self.table > 0, self.setting("rate") * visits, 0.0)
+        return kept + jnp.where(self.initial > 0, self.setting("rate") * visits, 0.0)
 
 
 def memories(blueprint: Blueprint, values: Values) -> dict[str, Memory]:
     """The tables that learn under the present options."""
     return {
-        key: Memory(node, rule.learning, values, tables.evaluate(blueprint, node, rule, values, {})[0])
+        key: Memory(node.name, rule.learning, values, tables.evaluate(blueprint, node, rule, values, {})[0])
         for key, node, rule in blueprint.rules("chance")
         if rule.learning and values.option(rule.learning.when)
+    }
+
+
+def present_tables(
+    blueprint: Blueprint, values: Values, inputs: Mapping[str, Array], state: Mapping[str, Array]
+) -> dict[str, Array]:
+    """Every table as this trial has it, as (step, parents..., state, agent)."""
+    return {
+        key: normalise(state[key], state[key].ndim - 2)[None]
+        if key in state
+        else jnp.asarray(tables.evaluate(blueprint, node, rule, values, inputs))
+        for key, node, rule in blueprint.rules(*DISCRETE, "utility")
     }
 
 

@@ -11,12 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.agents.memory import for_each_agent, memories, widened
+from graphs.agents.memory import for_each_agent, memories, present_tables, widened
 from graphs.arrays import Array, float64, stack, to_numpy
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import as_network
-from graphs.declare.nodes import DISCRETE, Node
+from graphs.declare.nodes import Node
 from graphs.declare.parameters import Values
 from graphs.errors import ModelError
 from graphs.inference.evidence import read_evidence
@@ -97,16 +97,12 @@ def observe(
         series = tables.default_inputs(blueprint, steps) | series
         if reset is not None:
             state = {key: jnp.where(reset, initial[key], state[key]) for key in state}
-        numbers = {
-            key: learners[key].probabilities(state[key])[None] if key in learners else tables.evaluate(blueprint, node, rule, values, series)
-            for key, node, rule in blueprint.rules(*DISCRETE, "utility")
-        }
-        problem = Problem.pose(blueprint, steps, jax.tree.map(jnp.asarray, numbers), values, series)
+        problem = Problem.pose(blueprint, steps, present_tables(blueprint, values, series, state), values, series)
         problem = replace(problem, counts={key: counts[None] for key, counts in state.items()})
         filtered = scheme.filter(problem, payoffs, lasting=False)
         smoothed = scheme.solve(problem, (*learners, *payoffs, *continuous))
         state = {
-            key: learner.updated(state[key], smoothed.families[key].sum(0), smoothed.marginals[learner.node.name][-1])
+            key: learner.updated(state[key], smoothed.families[key].sum(0), smoothed.marginals[learner.node][-1])
             if key in smoothed.families
             else state[key]
             for key, learner in learners.items()

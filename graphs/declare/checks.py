@@ -70,7 +70,7 @@ def check_settings(blueprint: Blueprint, node: Node, rule: Rule, values: Values)
             setting = np.asarray(values(getattr(rule.learning, name))[..., 0])
             if setting.shape not in ((), parents):
                 raise ModelError(f"`{name}` must be one number or have shape {parents}, not {setting.shape}.")
-            if not (np.isfinite(setting) & (setting > 0 if name == "scale" else setting >= 0)).all():
+            if not (np.isfinite(setting) & (setting >= 0)).all() or (name == "scale" and not setting.any()):
                 raise ModelError(f"`{name}` must be finite and {'positive' if name == 'scale' else 'not negative'}.")
         if blueprint.inputs(rule):
             raise ModelError("A table that depends on an input cannot be learned.")

@@ -11,6 +11,7 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from graphs.agents.agent import Agent
 from graphs.declare.network import Network, as_network, declaration, unrolled_graph
 from graphs.errors import ModelError
 from graphs.inference.evidence import read_evidence
@@ -59,7 +60,7 @@ class Sketch:
 def network_sketch(network: Network, title: str = "", steps: int | None = None) -> Sketch:
     blueprint, values = network.blueprint, network.parameters.batch()
     chained = any(node.rule.looks_back for node in blueprint.nodes.values())
-    total = steps or network.steps
+    total = network.steps
     shown = steps or min(total or STEPS_DRAWN, STEPS_DRAWN) if chained or (steps and blueprint.temporal) else 1
     if not 0 < shown * len(blueprint.nodes) <= MOST_NODES:
         raise ModelError(f"A diagram holds from 1 to {MOST_NODES:,} nodes, not {shown * len(blueprint.nodes):,}.")
@@ -72,7 +73,7 @@ def network_sketch(network: Network, title: str = "", steps: int | None = None) 
         data["informational"] = graph.nodes[child]["node"].kind == "decision"
     labels = [f"step {step}" for step in range(shown)] if blueprint.temporal else []
     if labels and shown != total:
-        labels[-1] = labels[-1] + " …" if chained else f"each of {total} steps"
+        labels[-1] = labels[-1] + " …" if chained or steps else f"each of {total} steps"
     learns = any(data["glyph"].learned for data in graph.nodes.values())
     return Sketch(graph, title, labels, "each trial" if learns else "")
 
@@ -112,6 +113,12 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
 def panels(declared: Any, steps: int | None) -> list[Sketch]:
     """The panels of a model's diagram. Other kinds of model register their own."""
     return [network_sketch(as_network(declared), steps=steps)]
+
+
+@panels.register
+def _agent_panels(agent: Agent, steps: int | None) -> list[Sketch]:
+    shown = steps or (2 if agent.world.blueprint.temporal else None)
+    return [network_sketch(agent.world, "The world", shown), network_sketch(agent.beliefs, "The agent's beliefs", shown)]
 
 
 def sketches(model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None) -> list[Sketch]:

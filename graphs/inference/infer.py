@@ -14,7 +14,7 @@ from graphs.inference.posterior import Posterior
 
 def schemes(model: Any) -> Mapping[str, Any]:
     """The methods that suit a model, with the model's own settings where it has them."""
-    return NETWORK_SCHEMES | {name: own for name, own in getattr(model, "schemes", {}).items() if name in NETWORK_SCHEMES}
+    return NETWORK_SCHEMES | dict(getattr(model, "schemes", {}))
 
 
 def infer(

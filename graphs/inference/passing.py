@@ -12,6 +12,7 @@ from graphs.inference.sum_product import Factor, expect
 
 FLOOR = 1e-16
 SKIP_BELOW = math.exp(-8)
+MOST_MULTIPLIED = 8
 
 Block = Sequence[Factor]
 """Likelihoods over separate variables, whose expectations are multiplied before the floor is added."""
@@ -54,26 +55,28 @@ class Passing:
     def sweep(self, sites: Sequence[Site], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
         """Visit each site once. The negative free energy is summed only if `scored`."""
         beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
-        energy = 0.0
+        xp, energy = namespace(list(old)), 0.0
         for site in sites:
             keep, now = [site.variable], beliefs[site.variable]
             priors = [expect(factor, beliefs, keep) for factor in (site.forward, *site.backward)]
             likelihoods = [product(expect(factor, beliefs, keep) for factor in block) for block in site.evidence]
-            if scored or site.listening is not None or len(priors) + 2 * len(likelihoods) > 8:
-                evidence = sum(map(floored_log, likelihoods))
-                heard = [True] * len(site.backward) if site.listening is None else site.listening
-                messages = 1 + (sum(heard) > 0)
-                pull = floored_log(priors[0]) + sum(w * floored_log(p) for w, p in zip(heard, priors[1:], strict=True))
-                gradient = pull + messages * (evidence - floored_log(now))
-                energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
-                beliefs[site.variable] = softmax(floored_log(now) + gradient / self.tau)
-            else:
-                # The same update without logarithms, which cost most of a sweep. Few factors cannot underflow.
-                messages = 2 if site.backward else 1
-                ratio = product(likelihood + FLOOR for likelihood in likelihoods) / (now + FLOOR)
-                step = root(product(prior + FLOOR for prior in priors) * ratio**messages, self.tau)
-                weights = (now + FLOOR) * step
+            heard = [True] * len(site.backward) if site.listening is None else site.listening
+            messages = 1 + (sum(heard) > 0)
+            if site.listening is None and len(priors) + 2 * len(likelihoods) <= MOST_MULTIPLIED:
+                # Logarithms cost most of a sweep, and a product of so few terms cannot underflow.
+                likelihood = product(term + FLOOR for term in likelihoods)
+                growth = product(prior + FLOOR for prior in priors) * (likelihood / (now + FLOOR)) ** messages
+                weights = (now + FLOOR) * root(growth, self.tau)
                 beliefs[site.variable] = weights / total(weights, 0)
+                if not scored:
+                    continue
+                gradient, evidence = xp.log(growth), xp.log(likelihood) if site.shared else 0.0
+            else:
+                evidence = sum(map(floored_log, likelihoods))
+                pull = sum(weight * floored_log(prior) for weight, prior in zip([1, *heard], priors, strict=True))
+                gradient = pull + messages * (evidence - floored_log(now))
+                beliefs[site.variable] = softmax(floored_log(now) + gradient / self.tau)
+            energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
         return list(beliefs.values()), energy
 
     def run(self, sites: Sequence[Site], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from graphs.agents.agent import Agent
 from graphs.arrays import Array, float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import as_network
@@ -21,6 +22,7 @@ from graphs.errors import ModelError, check_count, unknown
 from graphs.inference.methods import choose
 from zoo.study import claims as claims_as_data
 from zoo.study import simulation
+from zoo.study.acting import AgentTask
 from zoo.study.figures import Figure
 from zoo.study.observing import ObserverTask
 from zoo.study.reproduction import Reproduction
@@ -29,6 +31,7 @@ from zoo.study.task import Columns, Design, Task
 Edit = Callable[[Any], object]
 DEFAULT_TASKS: dict[type, Callable[[Any], Task]] = {
     DiscreteBayesianNetwork: lambda network: ObserverTask.of(as_network(network)),
+    Agent: AgentTask.of,
 }
 
 
@@ -116,7 +119,7 @@ class Model:
 
     @property
     def schemes(self) -> Mapping[str, Any]:
-        return self.task.settings
+        return {**getattr(self.declaration, "schemes", {}), **self.task.settings}
 
     def scheme(self, method: Any = None) -> Any:
         return choose(self.task.methods, method or self.task.method)
@@ -187,6 +190,7 @@ class Model:
         method: Any = None,
         columns: Sequence[str] | None = None,
         design: Design | None = None,
+        given: Columns | None = None,
         numbers: Array = None,
         **values: Any,
     ) -> Columns:
@@ -200,7 +204,7 @@ class Model:
             )
         wanted = [*(role.name for role in task.roles), *task.reported, "settled"] if columns is None else columns
         numbers = np.arange(agents) if numbers is None else np.broadcast_to(numbers, agents)
-        return simulation.run(task, model.scheme(method), batch, numbers, seed, trials, wanted, design)
+        return simulation.run(task, model.scheme(method), batch, numbers, seed, trials, wanted, design, given)
 
     def simulate(
         self,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -50,10 +51,17 @@ def block_starts(blocks: Array) -> Array:
     return np.concatenate([np.ones_like(blocks[:1], bool), blocks[1:] != blocks[:-1]])
 
 
+def selected(columns: Columns, wanted: Iterable[str]) -> Columns:
+    """The wanted columns, in order. `measures` stands for all of the model's own, which can also be named singly."""
+    measures, chosen = columns.get("measures", {}), OrderedDict[str, Array]()
+    for name in wanted:
+        chosen |= measures if name == "measures" else {name: own[name] for own in (columns, measures) if name in own}
+    return chosen
+
+
 @jax.jit(static_argnums=(0, 1, 2))
 def _play(task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
-    columns = task.play(values, scheme, scheduled, uniforms)
-    return {name: columns[name] for name in wanted if name in columns}
+    return selected(task.play(values, scheme, scheduled, uniforms), wanted)
 
 
 def play(task: Task, scheme: Any, wanted: Iterable[str], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
@@ -61,7 +69,7 @@ def play(task: Task, scheme: Any, wanted: Iterable[str], values: Values, schedul
     rows, _, agents = uniforms.shape
     scheduled = {"reset": block_starts(scheduled.get("block", np.zeros((rows, agents))))} | scheduled
     columns = to_numpy(_play(task, scheme, tuple(wanted), values, scheduled, uniforms))
-    columns |= {"block": scheduled["block"]} if "block" in scheduled else {}
+    columns = ({"block": scheduled["block"]} if "block" in scheduled else {}) | dict(columns)
     return {name: np.broadcast_to(column, (*column.shape[:-1], agents)) for name, column in columns.items()}
 
 
@@ -74,8 +82,12 @@ def run(
     trials: int,
     wanted: Sequence[str],
     design: Design | None = None,
+    given: Columns | None = None,
 ) -> Columns:
-    """Simulate the agents with these numbers. An agent's result depends on the seed and its number alone."""
+    """Simulate the agents with these numbers. An agent's result depends on the seed and its number alone.
+
+    `given` holds (trial, agent) columns that take the place of the design's.
+    """
     rows = -(-trials // task.rows_a_trial) * task.rows_a_trial
 
     def run_chunk(chosen: Array) -> Columns:
@@ -85,12 +97,12 @@ def run(
             plans.append((design or task.design)(rng, p, rows))
             noise.append(rng.random((rows, task.draws)))
         scheduled = {name: np.stack([np.resize(plan[name], rows) for plan in plans], axis=-1) for name in plans[0]}
+        scheduled |= {name: np.resize(column[:, chosen], (rows, len(chosen))) for name, column in (given or {}).items()}
         return play(task, scheme, wanted, own, scheduled, np.stack(noise, axis=-1))
 
     largest = max(1, min(task.chunk, MOST_DRAWS_A_CHUNK // (rows * task.draws)))
     chunks = list(on_all_cores(run_chunk, padded_chunks(len(numbers), largest), "simulating"))
-    names = [name for name in ("block", *wanted) if name in chunks[0]]
-    return {name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in names}
+    return {name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in chunks[0]}
 
 
 def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:

@@ -95,6 +95,10 @@ class Task(ABC):
     def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
         """Simulate, under JAX. `uniforms` is (trial, draw, agent)."""
 
+    def prepare(self, data: Columns) -> Columns:
+        """Work on recorded trials that no parameter affects, done once before they are followed."""
+        return data
+
     @abstractmethod
     def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
         """Follow recorded trials, under JAX: each response's (trial, option, agent) probabilities, and the beliefs.

@@ -98,12 +98,12 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         )
     yield claim("S4a", "Bad luck is read as bad character.", *bad(16, 35), above(0.5))
     yield claim("S4b", "A cue to the circumstances prevents that.", *bad(16, 35), below(0.2))
-    yield claim("S4c", "A larger Bad prior overrides the cue.", *bad(16, 35), above(0.5), partly=above(0.15), note="It does in some runs.")
+    yield claim("S4c", "A larger Bad prior overrides the cue.", *bad(16, 35), above(0.5), partly=above(0.15), note=varies)
     yield claim(
         "S5",
         "Split priors that can be learned grow softer.",
         "fall in the Bad disposition's mass on the worst intention",
         lambda r: r.softening,
         above(0.1),
-        note="External states absorb the evidence against it.",
+        note="Under exact inference, external states absorb the evidence against it.",
     )

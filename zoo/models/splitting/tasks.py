@@ -17,7 +17,7 @@ RATINGS = [Rating("internal", "prior_rating", opening=True), Rating("internal")]
 
 def moral() -> ObserverTask:
     example = {"money": [3.0, 12.0, 6.0], "shocks": [10.0, 6.0, 14.0], "harm": [1, 1, 0]}
-    network = graph.moral_inference().with_values(psi_split=0.25, psi_bad=0.5)
+    network = graph.moral_inference()
     return ObserverTask(network, RATINGS, trials=96, design=dilemmas, example=example, **SHARED)
 
 
@@ -30,5 +30,5 @@ def impressions(schedule: str = "fall", noise: bool = True) -> ObserverTask:
 
 
 def rating() -> ObserverTask:
-    network = graph.binary_behaviour().with_values(psi_split=0.25, psi_bad=0.5)
+    network = graph.binary_behaviour()
     return ObserverTask(network, RATINGS, trials=20, design=turncoat, example={"harm": [1]}, **SHARED)

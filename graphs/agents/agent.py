@@ -1,0 +1,126 @@
+"""An agent has two graphs: the world that makes its outcomes, and the beliefs that it inverts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from graphs.agents.loop import Episode, Intervention, Mind, Setup, act, draws
+from graphs.agents.world import streams
+from graphs.arrays import Array, float64, to_numpy
+from graphs.declare.network import Network
+from graphs.declare.parameters import Parameters, Values
+from graphs.errors import ModelError, check_count, listing, unknown
+from graphs.inference.methods import choose
+
+_act = jax.jit(act, static_argnums=(0, 1))
+
+
+@dataclass(eq=False)
+class Agent:
+    """The graphs share their observed nodes and decisions by name, and a parameter in both is one parameter.
+
+    `mind` is the way of choosing: `ActiveInference` or `KLControl`. `measures` takes a finished trial and gives
+    named (agent) numbers, which results report and interventions can watch.
+    """
+
+    world: Network
+    beliefs: Network
+    mind: Mind
+    interventions: Sequence[Intervention] = ()
+    measures: Callable[[Episode], dict[str, Array]] | None = None
+
+    def __post_init__(self) -> None:
+        world, beliefs = self.world.blueprint, self.beliefs.blueprint
+        if self.world.count_steps() != self.beliefs.count_steps():
+            raise ModelError(f"The world has {self.world.steps} steps, but the beliefs have {self.beliefs.steps}.")
+        for node in beliefs.nodes.values():
+            if node.kind == "signal":
+                raise ModelError(f"Node '{node.name}' is continuous, but this agent's outcomes must be discrete.")
+            if node.kind == "decision" or (node.kind == "chance" and node.observed):
+                if node.name not in world.nodes:
+                    raise ModelError(f"The beliefs expect the {node.kind} node '{node.name}', which the world lacks.")
+                if (twin := world[node.name]).states != node.states or twin.kind != node.kind:
+                    raise ModelError(
+                        f"Node '{node.name}' is a {node.kind} with the states {listing(node.states)} in the beliefs, "
+                        f"but a {twin.kind} with {listing(twin.states)} in the world."
+                    )
+        for node in world.of_kind("decision"):
+            if node.name not in beliefs.nodes:
+                raise ModelError(f"The world has the decision '{node.name}', which the beliefs lack.")
+        self.mind.check(beliefs, self.parameters.batch())
+        for intervention in self.interventions:
+            for name in intervention.changes:
+                self.parameters[name]
+
+    @property
+    def parameters(self) -> Parameters:
+        world, own = self.world.parameters, self.beliefs.parameters
+        tied = {**world.tied, **own.tied}
+        declared = {name: p for name, p in {**world.declared, **own.declared}.items() if name not in tied}
+        return Parameters(declared, {name: {**world.values, **own.values}[name] for name in declared}, tied)
+
+    @property
+    def setup(self) -> Setup:
+        return Setup(self.world.blueprint, self.beliefs.blueprint, self.mind, tuple(self.interventions), self.measures)
+
+    @property
+    def schemes(self) -> Mapping[str, Any]:
+        """Methods of its own for inference on the beliefs."""
+        return self.mind.schemes(self.parameters.batch())
+
+    def with_values(self, **values: Any) -> Agent:
+        self.parameters.set(**values)
+        world, beliefs = (
+            net.with_values(**{name: value for name, value in values.items() if name in net.parameters.declared})
+            for net in (self.world, self.beliefs)
+        )
+        return replace(self, world=world, beliefs=beliefs)
+
+    def variant(self, edit: Callable[[Agent], object] | None = None, **values: Any) -> Agent:
+        """A copy that `edit` has changed, through its `world`, `beliefs`, `mind` or `interventions`."""
+        twin = replace(self, world=self.world.copy(), beliefs=self.beliefs.copy())
+        with twin.world.editing(), twin.beliefs.editing():
+            if edit:
+                edit(twin)
+        return twin.with_values(**values)
+
+    def check_batch(self, values: Values) -> None:
+        self.world.check_batch(values)
+        self.beliefs.check_batch(values)
+
+    @float64
+    def run(self, trials: int, given: Mapping[str, Any] | None = None, *, method: Any = None, seed: int = 0) -> Episode:
+        """One agent, with all that it computes; each array's first axis is the trial.
+
+        `given` sets nodes of the world, as (trial, step) state numbers with -1 where they are to be sampled or
+        chosen, and parameters, with one value a trial.
+        """
+        check_count("The number of trials", trials, 1_000_000)
+        scheme, steps = choose(self.mind.methods, method or next(iter(self.mind.methods))), self.world.count_steps()
+        sizes, series = self.world.blueprint.sizes, {}
+        for name, value in (given or {}).items():
+            if name in sizes:
+                numbers, shape = np.asarray(value), (trials, steps)
+                if numbers.dtype.kind not in "iu" or ((numbers < -1) | (numbers >= sizes[name])).any():
+                    raise ModelError(f"'{name}' takes whole state numbers from 0 to {sizes[name] - 1}, or -1.")
+            elif name in self.parameters.declared:
+                numbers = self.parameters[name].check_numbers(name, value)
+                shape = (trials, *np.shape(self.parameters[name].default))
+            else:
+                raise unknown("node or parameter", name, [*sizes, *self.parameters.declared])
+            if numbers.shape != shape:
+                raise ModelError(f"'{name}' must be given with shape {shape}, not {numbers.shape}.")
+            series[name] = numbers[..., None]
+        uniforms = streams(seed, [0])[0].random((trials, draws(self.world.blueprint), 1))
+        episodes = _act(self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool), uniforms)
+        return jax.tree.map(lambda array: array[..., 0], to_numpy(episodes))
+
+    def _repr_svg_(self) -> str:
+        from graphs.drawing import to_svg
+
+        return to_svg(self)

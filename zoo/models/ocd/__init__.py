@@ -1,0 +1,25 @@
+from pathlib import Path
+
+from zoo.catalogue import MODELS
+from zoo.models.ocd import foraging, foraging_claims, foraging_tasks
+from zoo.study.model import Model, Paper
+
+CITATION = "Fradkin, Adams, Parr, Roiser and Huppert (2020). Psychological Review. doi:10.1037/rev0000188"
+HERE = Path(__file__).parent
+
+reversal = Model(
+    "reversal",
+    {"reversal": foraging_tasks.reversal},
+    MODELS["reversal"][1],
+    Paper(CITATION, HERE / "reversal.md", foraging_claims.reversal_claims, foraging_claims.reversal_figures, "marginal"),
+    Path(foraging.__file__),
+    sliders={"b": [0.5, 0.6, 0.7, 0.8, 0.9, 0.99], "habit_counts": [4, 16, 64, 1000], "a": [0.8, 0.9, 1.0]},
+)
+checking = Model(
+    "checking",
+    {"checking": foraging_tasks.checking},
+    MODELS["checking"][1],
+    Paper(CITATION, HERE / "checking.md", foraging_claims.checking_claims, foraging_claims.checking_figures, "marginal"),
+    Path(foraging.__file__),
+    sliders={"b": [0.6, 0.7, 0.8, 0.85, 0.9, 0.99], "preference": [2, 4, 6, 8]},
+)

@@ -1,0 +1,50 @@
+"""The schedules and data of reversal learning and checking."""
+
+from typing import Any
+
+import numpy as np
+
+from graphs.arrays import Array
+from zoo.models.ocd import foraging
+from zoo.study.acting import AgentTask, Recorded
+
+
+def one_reversal(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+    return {"context": (np.arange(trials) >= p.reversal_after).astype(int)}
+
+
+def no_reversal(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+    return {"context": np.zeros(trials, int)}
+
+
+def reversal(cues: int = 3) -> AgentTask:
+    return AgentTask(
+        foraging.reversal(cues),
+        [
+            Recorded("choice", "move", 0, dict(enumerate(foraging.cue_names(cues), 1))),
+            Recorded("outcome", "affect", 1, {1: "reward", 0: "punishment"}),
+        ],
+        trials=60,
+        design=one_reversal,
+        method="marginal",
+        example={"move[0]": "cue1", "place": ["start", "cue1"], "affect": ["neutral", "punishment"]},
+        traces=["p_choice_1", "p_choice_2", "indecision"],
+    )
+
+
+def checking(cues: int = 2) -> AgentTask:
+    agent = foraging.checking(cues)
+    moves = {option: option for option in agent.world.blueprint["move"].states}
+    return AgentTask(
+        agent,
+        [
+            Recorded("choice", "move", 0, moves),
+            Recorded("second_choice", "move", 1, moves),
+            Recorded("outcome", "affect", 2, {1: "reward", 0: "punishment", 2: "neutral"}),
+        ],
+        trials=32,
+        design=no_reversal,
+        method="marginal",
+        example={"move[0]": "check", "place": ["start", "hint1", None], "affect": ["neutral", "neutral", None]},
+        traces=["p_choice_check", "rewards", "indecision"],
+    )
