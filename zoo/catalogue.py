@@ -6,6 +6,7 @@ import os
 import pkgutil
 import runpy
 import traceback
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -25,13 +26,33 @@ MODELS = {
     "delusion": ("zoo.models.delusion:model", "Delusions as attractors"),
     "reversal": ("zoo.models.ocd:reversal", "OCD: doubt and habit in reversal learning"),
     "checking": ("zoo.models.ocd:checking", "OCD: needless checking"),
+    "handwashing": ("zoo.models.ocd:handwashing", "OCD: hand washing"),
 }
-VARIANTS: dict[str, tuple[str, str]] = {}
+VARIANTS = {
+    "motivated-stress": ("zoo.variants.stress:model", "Stress raises the cost of a miss"),
+    "trust-self-esteem": ("zoo.variants.self_esteem:model", "The player also infers their own esteem"),
+    "trust-simultaneous": ("zoo.variants.simultaneous:model", "Both players move at once"),
+    "splitting-two-traits": ("zoo.variants.two_traits:model", "Splitting along warmth and competence"),
+    "splitting-no-excuses": ("zoo.variants.no_excuses:model", "Bad circumstances excuse nothing"),
+    "delusion-persistent-advisor": ("zoo.variants.persistent_advisor:model", "The advisor persists across trials"),
+    "delusion-loose-transitions": ("zoo.variants.loose_transitions:model", "Lowered transition precision"),
+    "reversal-carry-over": ("zoo.variants.carry_over:model", "The belief about the context carries over"),
+    "handwashing-second-sense": ("zoo.variants.second_sense:model", "Touch as well as sight"),
+}
+BASELINES = {
+    "chance": ("zoo.models.baselines:chance", "Every response is equally likely"),
+    "win-stay-lose-shift": ("zoo.models.baselines:win_stay_lose_shift", "Repeat after a win, change after a loss"),
+    "rescorla-wagner": ("zoo.models.baselines:rescorla_wagner", "Values learned from prediction errors"),
+    "running-average": ("zoo.models.baselines:running_average", "Ratings follow an average of behaviour"),
+    "hgf": ("zoo.models.baselines:hgf", "The splitting paper's rival, a Gaussian filter"),
+    "splitting-integrated": ("zoo.models.splitting:integrated_only", "The splitting model with no split prior"),
+    "splitting-split": ("zoo.models.splitting:split_only", "The splitting model with split priors only"),
+}
 
 
 def entries() -> dict[str, tuple[str, str]]:
     """Each model's `module:name` and title: ours, then those that other packages add."""
-    ours = MODELS | VARIANTS
+    ours = MODELS | VARIANTS | BASELINES
     added = entry_points(group=ENTRY_POINTS)
     return ours | {e.name: (e.value, f"from {e.dist.name if e.dist else e.module}") for e in added if e.name not in ours}
 
@@ -40,15 +61,21 @@ def names() -> list[str]:
     return list(entries())
 
 
-def load(model: str | os.PathLike[str], task: str | None = None, **values: Any) -> Model:
-    """A model by its name in the zoo, from a Python file that declares one, or from a network file."""
+def load(model: str | os.PathLike[str], task: str | None = None, like: Model | None = None, **values: Any) -> Model:
+    """A model by its name in the zoo, from a Python file that declares one, or from a network or SPM file.
+
+    A baseline takes its data's roles and its stimuli from the model that it is `like`.
+    """
     from zoo.study.model import Model
 
-    name, known = os.fspath(model), MODELS | VARIANTS
+    name, known = os.fspath(model), MODELS | VARIANTS | BASELINES
     if name not in known:
         known = entries()
     if name in known:
-        found = Model.of(pkgutil.resolve_name(known[name][0]), name)
+        found = pkgutil.resolve_name(known[name][0])
+        if hasattr(found, "rival_of"):
+            return found.rival_of(like or load(found.usual_host, task), name).with_values(**values)
+        found = replace(Model.of(found, name), name=name)
     elif not Path(name).suffix:
         raise unknown("model", name, known, "(or give the path of a Python or network file)")
     elif Path(name).suffix.lower() == ".py":

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
 import numpy as np
 
 from graphs.agents.loop import Episode, Intervention, Mind, Setup, act, draws
+from graphs.agents.paired import Paired
 from graphs.agents.world import streams
 from graphs.arrays import Array, float64, to_numpy
 from graphs.declare.network import Network
-from graphs.declare.parameters import Parameters, Values
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.methods import choose
 
@@ -21,8 +21,8 @@ _act = jax.jit(act, static_argnums=(0, 1))
 
 
 @dataclass(eq=False)
-class Agent:
-    """The graphs share their observed nodes and decisions by name, and a parameter in both is one parameter.
+class Agent(Paired):
+    """The graphs share their observed nodes and decisions by name.
 
     `mind` is the way of choosing: `ActiveInference` or `KLControl`. `measures` takes a finished trial and gives
     named (agent) numbers, which results report and interventions can watch.
@@ -58,13 +58,6 @@ class Agent:
                 self.parameters[name]
 
     @property
-    def parameters(self) -> Parameters:
-        world, own = self.world.parameters, self.beliefs.parameters
-        tied = {**world.tied, **own.tied}
-        declared = {name: p for name, p in {**world.declared, **own.declared}.items() if name not in tied}
-        return Parameters(declared, {name: {**world.values, **own.values}[name] for name in declared}, tied)
-
-    @property
     def setup(self) -> Setup:
         return Setup(self.world.blueprint, self.beliefs.blueprint, self.mind, tuple(self.interventions), self.measures)
 
@@ -72,26 +65,6 @@ class Agent:
     def schemes(self) -> Mapping[str, Any]:
         """Methods of its own for inference on the beliefs."""
         return self.mind.schemes(self.parameters.batch())
-
-    def with_values(self, **values: Any) -> Agent:
-        self.parameters.set(**values)
-        world, beliefs = (
-            net.with_values(**{name: value for name, value in values.items() if name in net.parameters.declared})
-            for net in (self.world, self.beliefs)
-        )
-        return replace(self, world=world, beliefs=beliefs)
-
-    def variant(self, edit: Callable[[Agent], object] | None = None, **values: Any) -> Agent:
-        """A copy that `edit` has changed, through its `world`, `beliefs`, `mind` or `interventions`."""
-        twin = replace(self, world=self.world.copy(), beliefs=self.beliefs.copy())
-        with twin.world.editing(), twin.beliefs.editing():
-            if edit:
-                edit(twin)
-        return twin.with_values(**values)
-
-    def check_batch(self, values: Values) -> None:
-        self.world.check_batch(values)
-        self.beliefs.check_batch(values)
 
     @float64
     def run(self, trials: int, given: Mapping[str, Any] | None = None, *, method: Any = None, seed: int = 0) -> Episode:
@@ -119,8 +92,3 @@ class Agent:
         uniforms = streams(seed, [0])[0].random((trials, draws(self.world.blueprint), 1))
         episodes = _act(self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool), uniforms)
         return jax.tree.map(lambda array: array[..., 0], to_numpy(episodes))
-
-    def _repr_svg_(self) -> str:
-        from graphs.drawing import to_svg
-
-        return to_svg(self)

@@ -185,10 +185,14 @@ def declaration(model: Any) -> Any:
     return getattr(model, "declaration", model)
 
 
+def believed(model: Any) -> Any:
+    """The graph that inference works on: an agent's beliefs, or else the declaration itself."""
+    return getattr(declaration(model), "beliefs", declaration(model))
+
+
 def as_network(model: Any) -> Network:
     """The network behind whatever a user passes as a model."""
-    model = declaration(model)
-    model = getattr(model, "beliefs", model)
+    model = believed(model)
     if isinstance(model, Network):
         return model
     if isinstance(model, DiscreteBayesianNetwork):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -114,6 +115,10 @@ def place(sketch: Sketch) -> Placement:
         width, height = sizes[name] / 72
         layered.add_node(number[name], shape=shape, width=width, height=height, fixedsize=True, label="", **spot)
     layered.add_edges_from([(number[a], number[b]) for a, b in sketch.graph.edges], arrowsize=0.7)
+    clusters: list[tuple[set[str], Any]] = [(set(glyphs), layered)]
+    for members in sorted(map(set, sketch.plates.values()), key=len, reverse=True):
+        around = next(cluster for held, cluster in reversed(clusters) if members <= held)
+        clusters.append((members, around.add_subgraph([number[name] for name in glyphs if name in members], f"cluster{len(clusters)}", margin=24)))
     layered.layout("nop" if fixed else "dot")
     if not fixed:
         *_, width, height = map(float, layered.graph_attr["bb"].split(","))

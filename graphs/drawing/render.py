@@ -105,6 +105,11 @@ def paint_panel(axes: Axes, sketch: Sketch, panel: int) -> Array:
         box = bounds(placement, timed)
         box[:, 0] = bounds(placement, [name for name in timed if glyphs[name].step == step] or timed)[:, 0]
         corners += [*paint_plate(axes, box, label, filled=True)]
+    painted: list[tuple[set[str], Array]] = []
+    for label, members in sorted(sketch.plates.items(), key=lambda plate: len(plate[1])):
+        inside = np.concatenate([bounds(placement, members), *(box for held, box in painted if held <= set(members))])
+        painted.append((set(members), paint_plate(axes, np.array([inside.min(0), inside.max(0)]), label, filled=False)))
+        corners += [*painted[-1][1]]
     box = np.array([np.min(corners, axis=0), np.max(corners, axis=0)])
     if sketch.outer_plate:
         box = paint_plate(axes, box, sketch.outer_plate, filled=False)

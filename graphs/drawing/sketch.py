@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import textwrap
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,8 +10,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphs.agents.agent import Agent
-from graphs.declare.network import Network, as_network, declaration, unrolled_graph
+from graphs.declare.cpds import DiscreteBayesianNetwork
+from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
 from graphs.errors import ModelError
 from graphs.inference.evidence import read_evidence
 from graphs.inference.posterior import Posterior
@@ -20,6 +19,7 @@ from graphs.inference.posterior import Posterior
 STEPS_DRAWN = 3
 MOST_BARS = 12
 MOST_NODES = 2000
+TITLES = ("The world", "The agent's beliefs")
 
 
 @dataclass
@@ -51,6 +51,7 @@ class Sketch:
     title: str = ""
     step_labels: list[str] = field(default_factory=list)
     outer_plate: str = ""
+    plates: dict[str, list[str]] = field(default_factory=dict)
 
     @property
     def glyphs(self) -> dict[str, Glyph]:
@@ -82,7 +83,7 @@ def show_posterior(sketch: Sketch, posterior: Posterior) -> None:
     if posterior.index is not None:
         raise ModelError("A diagram shows one case, but this posterior is for a table of cases.")
     for glyph in sketch.glyphs.values():
-        if glyph.role not in posterior:
+        if glyph.role not in posterior or glyph.note:
             continue
         belief, hidden = posterior[glyph.role], posterior.hidden(glyph.role)
         row = -1 if glyph.step is None else min(glyph.step, len(hidden) - 1)
@@ -109,22 +110,20 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
             glyph.note = f"= {states[value]}" if states else f"= {value:.3g}"
 
 
-@functools.singledispatch
-def panels(declared: Any, steps: int | None) -> list[Sketch]:
-    """The panels of a model's diagram. Other kinds of model register their own."""
-    return [network_sketch(as_network(declared), steps=steps)]
-
-
-@panels.register
-def _agent_panels(agent: Agent, steps: int | None) -> list[Sketch]:
-    shown = steps or (2 if agent.world.blueprint.temporal else None)
-    return [network_sketch(agent.world, "The world", shown), network_sketch(agent.beliefs, "The agent's beliefs", shown)]
-
-
 def sketches(model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None) -> list[Sketch]:
-    found = panels(declaration(model), steps)
+    """The panels of a model's diagram; an agent has two."""
+    declared = declaration(model)
+    if not isinstance(believed(model), DiscreteBayesianNetwork):
+        from graphs.drawing.program_sketch import program_panels
+
+        found = program_panels(declared, evidence, steps or 2)
+    elif hasattr(declared, "world"):
+        shown = steps or (2 if declared.world.blueprint.temporal else None)
+        found = [network_sketch(graph, title, shown) for graph, title in zip((declared.world, declared.beliefs), TITLES, strict=True)]
+    else:
+        found = [network_sketch(as_network(declared), steps=steps)]
     if posterior is not None:
         show_posterior(found[-1], posterior)
-    elif evidence:
+    elif evidence and isinstance(believed(model), DiscreteBayesianNetwork):
         show_evidence(found[-1], as_network(model), evidence)
     return found

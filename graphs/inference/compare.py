@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from graphs.arrays import Array
-from graphs.errors import ModelError
+from graphs.errors import ModelError, check_count
 from graphs.inference.continuous import Continuous
 from graphs.inference.infer import infer, schemes
 from graphs.inference.methods import choose
@@ -20,6 +20,8 @@ from graphs.inference.posterior import Posterior
 
 SMALLEST_PROBABILITY = 1e-12
 """Keeps the divergence finite when a sampler never visits a rare state."""
+STRONGER = {"nuts": {"draws": 5000}, "particles": {"particles": 100_000}, "importance": {"samples": 1_000_000}}
+"""The settings of the reference where there is no exact answer."""
 
 
 class Comparison(pd.DataFrame):
@@ -56,7 +58,7 @@ def distance(reference: Any, other: Any) -> tuple[Array, Array]:
 def errors_by_node(reference: Posterior, other: Posterior) -> pd.DataFrame:
     """Over the rows in which a node is unobserved; `rows` counts them."""
     found = {}
-    for name in reference.compared:
+    for name in (name for name in reference.compared if name in other):
         hidden = reference.hidden(name)
         if hidden.any():
             error, divergence = distance(reference[name], other[name])
@@ -79,19 +81,21 @@ def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, se
 def compare(
     model: Any, evidence: Any = None, methods: Sequence[Any] | None = None, *, seed: int = 0, **options: Any
 ) -> Comparison:
-    """Run each method on the same evidence and measure it against the exact posterior.
+    """Run each method on the same evidence and measure it against the exact posterior, or else a long sampler run.
 
     `methods` holds names or schemes, and by default all that suit. A model of the zoo brings its own example
     evidence. `seconds` leaves out planning and compiling. Other arguments, such as `filtered`, go to `infer`.
     """
-    suitable = schemes(model)
     evidence = getattr(model, "example", None) if evidence is None else evidence
+    suitable = schemes(model, evidence)
     listed = list(suitable) if methods is None else [methods] if isinstance(methods, str) else list(methods)
     if not listed:
         raise ModelError("Name at least one method to compare.")
     chosen = {method if isinstance(method, str) else repr(method): choose(suitable, method, seed) for method in listed}
-    reference_name = next(iter(suitable))
-    reference = infer(model, evidence, reference_name, seed=seed + 1, **options)
+    best = next(iter(suitable))
+    settings = STRONGER.get(best, {})
+    reference = infer(model, evidence, best, seed=seed + 1, **settings, **options)
+    reference_name = best + "".join(f" with {count:,} {setting}" for setting, count in settings.items())
     rows, by_node, notes = {}, {}, list(reference.warnings)
     for label, scheme in chosen.items():
         try:
@@ -111,3 +115,23 @@ def compare(
     table.by_node = pd.concat(by_node, names=["method"]).drop(columns="rows")
     table.reference, table.notes = reference_name, list(dict.fromkeys(notes))
     return table
+
+
+def convergence(
+    model: Any, evidence: Any = None, counts: Sequence[int] = (100, 1000, 10_000), repeats: int = 20, *, seed: int = 0
+) -> pd.Series:
+    """By number of particles, the root mean square error of the filter's posterior means against exact."""
+    evidence = getattr(model, "example", None) if evidence is None else evidence
+
+    reference = infer(model, evidence, filtered=True)
+
+    def means(posterior: Posterior) -> Array:
+        beliefs = (posterior[name] for name in reference.compared)
+        return np.concatenate([np.ravel(own.mean if isinstance(own, Continuous) else own) for own in beliefs])
+
+    def squared_error(count: int, own_seed: int) -> float:
+        return np.mean((means(infer(model, evidence, "particles", filtered=True, particles=count, seed=own_seed)) - exact) ** 2)
+
+    exact, seeds = means(reference), range(seed * repeats, (seed + 1) * check_count("repeats", repeats, 10_000))
+    errors = {count: np.mean([squared_error(count, own) for own in seeds]) ** 0.5 for count in counts}
+    return pd.Series(errors, name="rmse").rename_axis("particles")

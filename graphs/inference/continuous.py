@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -98,3 +99,34 @@ class Mixture(Continuous):
         values = np.broadcast_to(values, self.readings.shape)
         mixed = (self.weights * np.asarray(self.component_cdf(values))).sum(0)
         return np.where(np.isnan(self.readings), mixed, values >= self.readings)
+
+
+@dataclass(frozen=True, repr=False)
+class Weighted(Continuous):
+    """Weighted points as (row, point): samples, or the centres of cells if `smooth`."""
+
+    points: Array
+    weights: Array
+    smooth: bool = False
+
+    def moments(self) -> tuple[Array, Array]:
+        mean = np.einsum("rp,rp->r", self.weights, self.points)
+        return mean, np.einsum("rp,rp->r", self.weights, (self.points - mean[:, None]) ** 2)
+
+    def _curves(self) -> Iterator[tuple[Array, Array]]:
+        """For each row, the distinct points and the probability up to each; a cell's mass lies around its centre."""
+        for points, weights in zip(self.points, self.weights, strict=True):
+            distinct, place = np.unique(points, return_inverse=True)
+            mass = np.bincount(place, weights)
+            yield distinct, np.cumsum(mass) - self.smooth * mass / 2
+
+    def cdf(self, values: Array) -> Array:
+        values = np.broadcast_to(values, len(self.points))
+        if not self.smooth:
+            return np.einsum("rp,rp->r", self.weights, self.points <= values[:, None])
+        return np.array([np.interp(x, *curve, left=0, right=1) for x, curve in zip(values, self._curves(), strict=True)])
+
+    def invert(self, probability: float) -> Array:
+        if self.smooth:
+            return np.array([np.interp(probability, up_to, points) for points, up_to in self._curves()])
+        return np.array([points[min(np.searchsorted(up_to, probability), len(points) - 1)] for points, up_to in self._curves()])

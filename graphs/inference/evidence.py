@@ -52,14 +52,14 @@ def state_number(states: Sequence[Hashable], value: Any) -> int | None:
     if value is None:
         return -1
     text = str(value).strip()
-    for spelling in (str, lambda name: str(name).lower(), _number):
+    for spelling in (str, lambda name: str(name).lower(), to_number):
         wanted = spelling(text)
         if len(matches := [place for place, state in enumerate(states) if spelling(state) == wanted]) == 1:
             return matches[0]
     return -1 if is_blank(value) else None
 
 
-def _number(value: Any) -> float:
+def to_number(value: Any) -> float:
     with contextlib.suppress(TypeError, ValueError):
         return float({"true": 1, "false": 0}.get(str(value).lower(), value))
     return np.nan
@@ -81,7 +81,7 @@ def encode(node: Node, values: Any, index: pd.Index | None = None) -> Array:
         if node.kind in DISCRETE:
             found.append(state_number(node.states, value))
         else:
-            found.append(np.nan if is_blank(value) else _number(value) if np.isfinite(_number(value)) else None)
+            found.append(np.nan if is_blank(value) else to_number(value) if np.isfinite(to_number(value)) else None)
         if found[-1] is None:
             where = f"'{node.name}'{row_name(index, int(np.argmax(places == place)))}"
             if node.kind in DISCRETE:

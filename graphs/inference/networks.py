@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import jax
@@ -19,6 +17,7 @@ from graphs.inference.loopy import Loopy
 from graphs.inference.posterior import NetworkPosterior
 from graphs.inference.problem import Beliefs, Problem, Scheme
 from graphs.inference.sum_product import TooLargeError
+from graphs.parallel import on_all_cores
 
 CELLS_A_CHUNK = 2**21
 """Cases are solved in chunks of about this many numbers, which bounds memory and keeps it near the cache."""
@@ -37,14 +36,12 @@ def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Sch
     if size >= cases:
         return solve(problem)
 
-    @float64
     def solve_from(start: int) -> Beliefs:
         count = min(size, cases - start)
         beliefs = replace(solve(problem.select(slice(start, start + count))), messages=None)
         return jax.tree.map(lambda array: np.broadcast_to(array, (*array.shape[:-1], count)), beliefs)
 
-    with ThreadPoolExecutor(os.cpu_count() if size > 1 else 1) as pool:
-        chunks = list(pool.map(solve_from, range(0, cases, size)))
+    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", workers=0 if size > 1 else 1))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *chunks)
 
 

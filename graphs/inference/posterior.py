@@ -22,6 +22,8 @@ from graphs.inference.evidence import Evidence, locate
 from graphs.inference.problem import Beliefs
 
 FEW_EFFECTIVE_SAMPLES = 100
+MOST_AT_EDGE = 1e-6
+SOUND = {"converged": True, "collapsed": False, "ess": np.inf, "divergences": 0, "edge_mass": 0.0, "coarse": False}
 
 
 class Posterior(Mapping[str, Any]):
@@ -70,18 +72,32 @@ class Posterior(Mapping[str, Any]):
         return self._per_case(self.diagnostics.get("ess"))
 
     @property
+    def collapsed(self) -> Any:
+        """Whether a particle filter was left with only a few particles; None for the others."""
+        return self._per_case(self.diagnostics.get("collapsed"))
+
+    @property
+    def edge_mass(self) -> Any:
+        """The most mass that ever lay in a grid's outermost cells; None for the others."""
+        return self._per_case(self.diagnostics.get("edge_mass"))
+
+    @property
     def warnings(self) -> list[str]:
         """Reasons, in plain words, to doubt this answer."""
 
         def among(flags: Array) -> str:
             return "" if self.index is None else f" in {int(flags.sum())} of {flags.size} cases"
 
-        notes = []
-        if (unsettled := ~self.diagnostics.get("converged", np.True_)).any():
-            notes.append(f"'{self.method}' did not converge{among(unsettled)}.")
-        if (few := self.diagnostics.get("ess", np.array(np.inf)) < FEW_EFFECTIVE_SAMPLES).any():
-            notes.append(f"'{self.method}' has under {FEW_EFFECTIVE_SAMPLES} effective samples{among(few)}.")
-        return notes
+        found = {name: self.diagnostics.get(name, np.array(fine)) for name, fine in SOUND.items()}
+        doubts = {
+            "did not converge": ~found["converged"],
+            "collapsed onto a few particles": found["collapsed"],
+            f"has under {FEW_EFFECTIVE_SAMPLES} effective samples": found["ess"] < FEW_EFFECTIVE_SAMPLES,
+            "had divergent transitions": found["divergences"] > 0,
+            "has mass at the edge of its grid": found["edge_mass"] > MOST_AT_EDGE,
+            "has cells too wide for this posterior": found["coarse"],
+        }
+        return [f"'{self.method}' {doubt}{among(flags)}." for doubt, flags in doubts.items() if flags.any()]
 
     def to_frame(self) -> pd.DataFrame:
         """All beliefs as one tidy table: a row for each state, or for each summary of a continuous node."""
@@ -104,15 +120,15 @@ class Posterior(Mapping[str, Any]):
         return self.to_frame().style.hide().format(precision=4, escape="html").set_caption(" ".join(self.warnings)).to_html(max_rows=200)
 
 
-def rows(index: pd.Index | None, steps: int | None) -> pd.Index | None:
+def rows(index: pd.Index | None, steps: int | None, level: str = "step") -> pd.Index | None:
     """The labels for one row a case, a step, or both."""
     if steps is None:
         return index
     if index is None:
-        return pd.RangeIndex(steps, name="step")
-    levels = [index.get_level_values(level).repeat(steps) for level in range(index.nlevels)]
+        return pd.RangeIndex(steps, name=level)
+    levels = [index.get_level_values(own).repeat(steps) for own in range(index.nlevels)]
     names = [name or "case" for name in index.names]
-    return pd.MultiIndex.from_arrays([*levels, np.tile(np.arange(steps), len(index))], names=[*names, "step"])
+    return pd.MultiIndex.from_arrays([*levels, np.tile(np.arange(steps), len(index))], names=[*names, level])
 
 
 def by_row(series: Array, cases: int) -> Array:

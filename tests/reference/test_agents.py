@@ -5,7 +5,7 @@ from support import close
 import graphs
 import zoo
 
-FACTORS = ["advisor", "card", "choice", "affect", "stage"]
+FACTORS = ["advisor", "card", "held", "affect", "stage"]
 OUTCOMES = ["advice", "feedback", "arousal", "seen_choice"]
 CONTROLS = ["trust", None, "pick", "feel", None]
 

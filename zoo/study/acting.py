@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -154,17 +156,34 @@ class AgentTask(Task):
             columns["p_policy"] = episodes.detail["policy_posterior"][:, 0]
         return columns | {"precision": episodes.precision[:, -1], "measures": episodes.measures}
 
-    def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
+    def at_first_step(self, scheduled: Columns) -> Columns:
         later = np.arange(self.world.steps or 1)[:, None] > 0
+        return {name: jnp.where(later, -1, column[:, None]) for name, column in scheduled.items() if name in self.world.sizes}
+
+    def coded(self, recorded: Recorded, states: Array) -> Array:
+        codes = np.full(self.world.sizes[recorded.node], -1)
+        codes[self.numbers(recorded)] = np.arange(len(recorded.codes))
+        return jnp.asarray(codes)[states]
+
+    def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
         given = {name: column for name, column in scheduled.items() if name in self.declaration.parameters.declared}
-        given |= {name: jnp.where(later, -1, column[:, None]) for name, column in scheduled.items() if name in self.world.sizes}
-        episodes = loop.act(self.setup, scheme, values, given, scheduled["reset"], uniforms)
+        episodes = loop.act(self.setup, scheme, values, given | self.at_first_step(scheduled), scheduled["reset"], uniforms)
         columns = {f"true_{name}": states[:, 0] for name, states in episodes.states.items()}
-        for own in self.columns:
-            codes = np.full(self.world.sizes[own.node], -1)
-            codes[self.numbers(own)] = np.arange(len(own.codes))
-            columns[own.column] = jnp.asarray(codes)[episodes.states[own.node][:, own.step]]
+        columns |= {own.column: self.coded(own, episodes.states[own.node][:, own.step]) for own in self.columns}
         return columns | self.describe(episodes)
+
+    def outcomes_if(self, choice: int, scheduled: Columns, uniforms: Array) -> Columns:
+        """The recorded columns had the first response been this code on every trial, for rival rules to act on."""
+        response, plans = self.columns[[role.response for role in self.roles].index(True)], self.setup.mind.plans(self.setup.beliefs)
+        plan = np.argmax(plans[response.node][:, response.step] == self.numbers(response)[choice])
+        moves = {name: np.resize(own[plan], self.world.steps or 1)[:, None] for name, own in plans.items()}
+        idle: Any = SimpleNamespace(perceive=lambda step, seen: None)
+
+        def trial(given: Columns, noise: Array) -> Columns:
+            states, _ = loop.run_trial(self.world, idle, self.declaration.parameters.batch(), given | moves, noise)
+            return {own.column: self.coded(own, states[own.node, own.step]) for own in self.columns}
+
+        return jax.vmap(trial)(self.at_first_step(scheduled), uniforms)
 
     def prepare(self, data: Columns) -> Columns:
         shape, steps = data["reset"].shape, self.world.steps or 1

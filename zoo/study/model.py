@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from graphs.agents.agent import Agent
+from graphs.agents.closed_loop import ClosedLoop
 from graphs.arrays import Array, float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import as_network
@@ -24,14 +25,19 @@ from zoo.study import claims as claims_as_data
 from zoo.study import simulation
 from zoo.study.acting import AgentTask
 from zoo.study.figures import Figure
+from zoo.study.fitting import Fit, fit
+from zoo.study.intake import Layout, read_data
+from zoo.study.likelihood import Likelihood
 from zoo.study.observing import ObserverTask
 from zoo.study.reproduction import Reproduction
+from zoo.study.steering import LoopTask
 from zoo.study.task import Columns, Design, Task
 
 Edit = Callable[[Any], object]
 DEFAULT_TASKS: dict[type, Callable[[Any], Task]] = {
     DiscreteBayesianNetwork: lambda network: ObserverTask.of(as_network(network)),
     Agent: AgentTask.of,
+    ClosedLoop: LoopTask.of,
 }
 
 
@@ -48,6 +54,8 @@ class Paper:
     figures: Callable[[Reproduction], Iterable[Figure]]
     method: str = "exact"
     """The method that the paper used."""
+    findings: Callable[[Reproduction], tuple[Figure, list[str]]] | None = None
+    """What `zoo compare` adds about the paper's approximation: a figure, and sentences with its numbers."""
 
 
 @functools.lru_cache(maxsize=128)
@@ -78,6 +86,8 @@ class Model:
     values: Mapping[str, Any] = field(default_factory=dict)
     edits: tuple[Edit, ...] = ()
     base: Model | None = None
+    fitted: Mapping[str, bool] = field(default_factory=dict)
+    """Parameters that were freed or fixed, against their declaration."""
 
     @staticmethod
     def of(declared: Any, name: str = "model", source: Path | None = None) -> Model:
@@ -151,6 +161,21 @@ class Model:
         changed.declaration  # noqa: B018  (checks the values now)
         return changed
 
+    def fix(self, **values: Any) -> Model:
+        """Set parameters and leave them out of fits."""
+        return replace(self.with_values(**values), fitted={**self.fitted, **dict.fromkeys(values, False)})
+
+    def free(self, *names: str) -> Model:
+        """Have fits estimate these parameters too."""
+        for name in names:
+            if self.parameters[name].is_option or np.ndim(self.parameters[name].default):
+                raise ModelError(f"'{name}' is an option or an array. Only single numbers can be fitted.")
+        return replace(self, fitted={**self.fitted, **dict.fromkeys(names, True)})
+
+    @property
+    def free_parameters(self) -> list[str]:
+        return [name for name, p in self.parameters.declared.items() if self.fitted.get(name, p.free)]
+
     def variant(self, edit: Edit | None = None, *, name: str | None = None, title: str = "", **values: Any) -> Model:
         """A model whose declaration `edit` has changed, on a copy. It serves as a decorator too."""
         named = edit.__name__ if inspect.isfunction(edit) and edit.__name__.isidentifier() else self.name
@@ -222,6 +247,22 @@ class Model:
         listed = {name: batch.varying[name] for name in values if np.ndim(batch.varying.get(name)) == 1}
         return simulation.tidy(model.task, columns, np.arange(1, agents + 1), listed)
 
+    def fit(self, data: Any, layout: Layout | None = None, **settings: Any) -> Fit:
+        """Fit each person. `data` is a file or a DataFrame with one row a trial; see `zoo.study.fitting.fit`."""
+        return fit(self, read_data(data, self.task, layout), **settings)
+
+    def fit_group(self, data: Any, layout: Layout | None = None, **settings: Any) -> Fit:
+        """Fit everyone together in a hierarchical model; see `zoo.study.hierarchy.fit_group`."""
+        from zoo.study.hierarchy import fit_group
+
+        return fit_group(self, read_data(data, self.task, layout), **settings)
+
+    def log_likelihood(self, data: Any, layout: Layout | None = None, method: Any = None) -> pd.Series:
+        """Of each person's responses, at the model's present values."""
+        people = read_data(data, self.task, layout)
+        likelihood = Likelihood(self, people, method, free=[])
+        return pd.Series(likelihood.totals(np.zeros((0, len(people))), np.arange(len(people))), people.subjects)
+
     def reproduction(self, method: str | None = None, seed: int = 0, full: bool = True) -> Reproduction:
         if self.paper is None:
             raise ModelError(f"The model '{self.name}' comes from no paper, so it has no claims to reproduce.")
@@ -239,7 +280,7 @@ class Model:
                 "symbol": p.symbol,
                 "value": np.asarray(self.parameters.values[name]).tolist(),
                 "allowed": ", ".join(p.choices) or ("true, false" if isinstance(p.default, bool) else "{:g} to {:g}".format(*p.bounds)),
-                "fitted": p.free,
+                "fitted": name in self.free_parameters,
                 "meaning": p.meaning,
             }
             for name, p in self.parameters.declared.items()

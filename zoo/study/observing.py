@@ -144,6 +144,14 @@ class ObserverTask(Task):
             shown[response.column] = jnp.where(response.asked(scheduled["reset"], self.rows_a_trial), chosen, -1)
         return {f"true_{name}": self.by_row(world[name]) for name in self.hidden} | beliefs | shown
 
+    def prepare(self, data: Columns) -> Columns:
+        """An observation cannot be weighed without the inputs that it depends on."""
+        data = dict(data)
+        for _, node, rule in self.blueprint.rules("chance", "signal"):
+            for name in self.blueprint.inputs(rule) if node.name in data else ():
+                data[node.name] = np.where(np.isnan(data[name]), -1 if node.states else np.nan, data[node.name])
+        return data
+
     def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
         resets = self.by_trial(data["reset"])
         evidence = {name: self.by_trial(data[name]) for name in self.watched}

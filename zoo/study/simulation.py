@@ -2,39 +2,25 @@
 
 from __future__ import annotations
 
-import os
 from collections import OrderedDict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from tqdm import tqdm
 
 from graphs.agents.world import streams
-from graphs.arrays import Array, float64, to_numpy
+from graphs.arrays import Array, to_numpy
 from graphs.declare.parameters import Values
+from graphs.parallel import on_all_cores
 from zoo.study.task import Columns, Design, Task
 
 MOST_AGENTS = 10_000_000
 MOST_TRIALS = 1_000_000
 MOST_ROWS = 50_000_000
 MOST_DRAWS_A_CHUNK = 2**24
-
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
-
-def on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job], label: str = "") -> Iterator[Result]:
-    """Results in order. A bar appears on a terminal if the work lasts. XLA runs outside the interpreter's lock."""
-    pool = ThreadPoolExecutor(os.cpu_count())
-    try:
-        yield from tqdm(pool.map(float64(work), jobs), label, len(jobs), leave=False, delay=2, disable=None)
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def padded_chunks(count: int, largest: int) -> list[Array]:
@@ -107,7 +93,8 @@ def run(
 
 def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:
     """Each column with one entry a row of the table, agent by agent. Numbered states get their labels back."""
-    labels: Mapping[str, Sequence] = {**task.labels, **{role.name: role.codes for role in task.roles if role.codes}}
+    codes = {prefix + role.name: role.codes for role in task.roles if role.codes for prefix in ("", "p_")}
+    labels: Mapping[str, Sequence] = {**codes, **task.labels}
     for name, column in columns.items():
         if column.ndim == 3:
             for state, own in zip(labels[name], column.swapaxes(0, 1), strict=True):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -59,8 +59,16 @@ class Task(ABC):
     summarise: Callable[[Columns], Columns] | None = field(default=None, kw_only=True)
     """From a simulation to one number an agent for each of the paper's measures."""
 
+    cohort: Callable[[np.random.Generator, int], Mapping[str, Array]] | None = field(default=None, kw_only=True)
+    """The parameters of so many synthetic people, for recovery; those that it leaves out come from their priors."""
+    blocks: bool = field(default=False, kw_only=True)
+    """Whether beliefs start afresh with each value in the column `block`."""
+
     chunk = 256
     """How many agents run together."""
+    fitting_chunk: ClassVar[int] = 32
+    fitting_method: ClassVar[str | None] = None
+    """The method for fits, if `method` has no gradient."""
 
     @property
     def rows_a_trial(self) -> int:
@@ -103,5 +111,5 @@ class Task(ABC):
     def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
         """Follow recorded trials, under JAX: each response's (trial, option, agent) probabilities, and the beliefs.
 
-        `data` holds the roles, and `reset`, which is true where beliefs start afresh.
+        Beside the roles, `data` holds `block`, `reset` where beliefs start afresh, and `present` for real rows.
         """

@@ -14,7 +14,7 @@ ADVISORS = ("trustworthy", "untrustworthy")
 COLOURS = ("blue", "green", "none")
 AFFECTS = ("calm", "angry", "none")
 STAGES = ("start", "advice", "feedback")
-FACTORS = ("advisor", "card", "choice", "affect", "stage")
+FACTORS = ("advisor", "card", "held", "affect", "stage")
 NONE = [0, 0, 1]
 CONFIDENCE = 600
 """The counts behind each likelihood and transition."""
@@ -44,7 +44,7 @@ def advice() -> Array:
 
 
 def feedback(reliability: Array) -> Array:
-    """(card, choice, stage, outcome), as a mixture of truthful and lying feedback."""
+    """(card, held, stage, outcome), as a mixture of truthful and lying feedback."""
     truthful, lying = (np.tile(np.array(NONE, float), (2, 3, 3, 1)) for _ in range(2))
     wrong = 1 - np.eye(2, 3, dtype=int)
     truthful[:, :, 2], lying[:, :, 2] = np.eye(3)[wrong], np.eye(3)[1 - wrong]
@@ -66,7 +66,7 @@ def network(name: str, affect: bool, advisor: Any, first_affect: Any, reliabilit
     moods = goes_to([[2 / 3, 1 / 3, 0], [1 / 3, 2 / 3, 0], NONE], 3) if affect else np.eye(3)[:, None].repeat(3, 1)
     factor("advisor", ADVISORS, [0.5, 0.5], advisor, "trust", "whether the advisor tells the truth")
     factor("card", COLOURS[:2], [0.5, 0.5], np.eye(2), None, "the winning colour")
-    factor("choice", COLOURS, NONE, goes_to(np.eye(3), 3), "pick", "the colour held")
+    factor("held", COLOURS, NONE, goes_to(np.eye(3), 3), "pick", "the colour held")
     factor("affect", AFFECTS, first_affect, moods, "feel", "how the agent feels")
     factor("stage", STAGES, [1, 0, 0], np.roll(np.eye(3), 1, axis=1), None, "where in the trial it is")
     net.chance("advice", COLOURS, advice(), parents=["advisor", "card", "stage"], meaning="the colour advised", **senses)
@@ -74,12 +74,12 @@ def network(name: str, affect: bool, advisor: Any, first_affect: Any, reliabilit
         "feedback",
         ["correct", "incorrect", "none"],
         reliability,
-        parents=["card", "choice", "stage"],
+        parents=["card", "held", "stage"],
         meaning="whether the choice is said to be right",
         **senses,
     )
     net.chance("arousal", ["low", "high", "none"], np.eye(3), parents=["affect"], meaning="felt arousal", **senses)
-    net.chance("seen_choice", COLOURS, np.eye(3), parents=["choice"], meaning="the agent sees what it holds", **senses)
+    net.chance("seen_choice", COLOURS, np.eye(3), parents=["held"], meaning="the agent sees what it holds", **senses)
     return net
 
 

@@ -32,7 +32,7 @@ def switches(run: Columns) -> Array:
 def contrast(name: str, paper: str, statistic: str, pair: list[Array], *limits: Any, **more: Any) -> Claim:
     control, ocd = pair
     note = f"Control {control.mean():.2f}, OCD {ocd.mean():.2f}. {more.pop('note', '')}".strip()
-    return Claim(name, paper, f"{statistic}, OCD minus control", ocd - control, *limits, calibrated=True, note=note, **more)
+    return Claim(name, paper, f"{statistic}, OCD minus control", ocd - control, *limits, note=note, **{"calibrated": True} | more)
 
 
 def reversal_claims(attempt: Reproduction) -> Iterator[Claim]:

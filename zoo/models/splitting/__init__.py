@@ -19,3 +19,5 @@ model = Model(
     Path(graph.__file__),
     sliders={"psi_split": [0, 0.025, 0.075, 0.25, 0.5], "psi_bad": [0, 0.5, 1], "pi_o2": [0.001, 0.5, 2]},
 )
+integrated_only = model.fix(psi_split=0.0, psi_bad=0.5)
+split_only = model.fix(psi_split=1.0, pi_s1=0.5)

@@ -5,6 +5,7 @@ from typing import Any
 from graphs import Marginal
 from graphs.errors import unknown
 from zoo.models.splitting import graph
+from zoo.models.splitting.cohort import cohort
 from zoo.models.splitting.schedules import SCHEDULES, Schedule, dilemmas, turncoat
 from zoo.study.observing import ObserverTask, Rating
 
@@ -18,7 +19,7 @@ RATINGS = [Rating("internal", "prior_rating", opening=True), Rating("internal")]
 def moral() -> ObserverTask:
     example = {"money": [3.0, 12.0, 6.0], "shocks": [10.0, 6.0, 14.0], "harm": [1, 1, 0]}
     network = graph.moral_inference()
-    return ObserverTask(network, RATINGS, trials=96, design=dilemmas, example=example, **SHARED)
+    return ObserverTask(network, RATINGS, trials=96, design=dilemmas, blocks=True, cohort=cohort, example=example, **SHARED)
 
 
 def impressions(schedule: str = "fall", noise: bool = True) -> ObserverTask:
@@ -31,4 +32,4 @@ def impressions(schedule: str = "fall", noise: bool = True) -> ObserverTask:
 
 def rating() -> ObserverTask:
     network = graph.binary_behaviour()
-    return ObserverTask(network, RATINGS, trials=20, design=turncoat, example={"harm": [1]}, **SHARED)
+    return ObserverTask(network, RATINGS, trials=20, design=turncoat, cohort=cohort, example={"harm": [1]}, **SHARED)

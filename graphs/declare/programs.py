@@ -1,0 +1,282 @@
+"""Models written as NumPyro programs. Their sites and edges are traced from the program itself."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any, NamedTuple, Self
+
+import jax
+import numpy as np
+import numpyro
+from numpyro import handlers
+from numpyro.infer.inspect import get_model_relations
+from numpyro.primitives import Messenger
+
+from graphs.arrays import Array, float64
+from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
+from graphs.errors import ModelError, listing, unknown
+
+Law = Callable[[Any, Any], Any]
+"""From the parameters and the sites so far (`now.x`, and `now.previous.x`) to a NumPyro distribution."""
+
+ONE_TRACE_AT_A_TIME = threading.RLock()
+"""NumPyro keeps its handlers on one stack for all threads."""
+
+
+class Site(NamedTuple):
+    """`states` lists the values of a discrete site that has finitely many."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    discrete: bool = False
+    states: tuple[int, ...] = ()
+    bounds: tuple[float, float] = (-np.inf, np.inf)
+    sampled: bool = True
+    observed: bool = False
+
+
+def sites_of(trace: Mapping[str, Any]) -> dict[str, Site]:
+    sites = {}
+    for name, entry in trace.items():
+        if entry["type"] not in ("sample", "deterministic"):
+            continue
+        value = np.asarray(entry["value"])
+        site = Site(value.shape, value.dtype, value.dtype.kind in "iub", sampled=entry["type"] == "sample")
+        if site.sampled:
+            law = entry["fn"]
+            states = np.unique(law.enumerate_support()).tolist() if law.has_enumerate_support else []
+            low, high = (getattr(law.support, f"{end}_bound", default) for end, default in (("lower", -np.inf), ("upper", np.inf)))
+            bounds = (float(np.min(low)), float(np.max(high)))
+            site = site._replace(discrete=law.support.is_discrete, states=tuple(states), bounds=bounds, observed=entry["is_observed"])
+        sites[name] = site
+    return sites
+
+
+@contextmanager
+def running(what: str) -> Iterator[None]:
+    """Report a fault in a user's program as theirs."""
+    try:
+        yield
+    except ModelError:
+        raise
+    except jax.errors.JAXTypeError as error:
+        raise untraceable(what) from error
+    except Exception as error:
+        raise ModelError(f"Running {what} failed with {type(error).__name__}: {error}") from error
+
+
+class Sites(SimpleNamespace):
+    def __getattr__(self, name: str) -> Any:
+        raise unknown("site", name, vars(self))
+
+
+class Drive(Messenger):
+    """Gives each sample site its own key, or the value that it must take where that is not NaN."""
+
+    def __init__(self, key: Callable[[str], Array], values: Mapping[str, Array], sites: Mapping[str, Site]) -> None:
+        super().__init__()
+        self.key, self.values, self.sites = key, values, sites
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] != "sample" or message["value"] is not None:
+            return
+        name, law = message["name"], message["fn"]
+        if name not in self.values:
+            message["kwargs"]["rng_key"] = self.key(name)
+            return
+        value = jax.numpy.asarray(self.values[name])
+        if value.dtype.kind == "f":
+            # A filler inside the support keeps a missing reading out of the weights and their gradients.
+            value = jax.numpy.where(jax.numpy.isnan(value), law.support.feasible_like(jax.numpy.zeros_like(value)), value)
+        message["value"] = value.astype(self.sites[name].dtype)
+
+
+@dataclass(frozen=True, eq=False)
+class Dynamics:
+    """A state-space model without its values: what filters are compiled for."""
+
+    first: Callable[[Any], object]
+    step: Callable[[Any, Any], object]
+    observed: tuple[str, ...]
+    controls: Mapping[str, float]
+    example: Values
+
+    def reader(self, values: Values, controls: Mapping[str, Array] | None = None) -> Reader:
+        return values.reader(**{**self.controls, **(controls or {})})
+
+    @cached_property
+    @float64
+    def sites(self) -> tuple[dict[str, Site], dict[str, Site]]:
+        """The sites of the first state, which are the state, and those of a step."""
+        p = self.reader(self.example)
+        with numpyro.validation_enabled(False):  # a step may have no noise at all
+            with running("the first state"):
+                start = handlers.trace(handlers.seed(self.first, 0)).get_trace(p)
+            state = sites_of(start)
+            with running("a step"):
+                previous = Sites(**{name: start[name]["value"] for name in state})
+                return state, sites_of(handlers.trace(handlers.seed(self.step, 0)).get_trace(p, previous))
+
+    @property
+    def state(self) -> dict[str, Site]:
+        return self.sites[0]
+
+    @property
+    def hidden(self) -> list[str]:
+        return [name for name, site in self.sites[1].items() if name not in self.observed and not site.observed]
+
+    @cached_property
+    @float64
+    def parents(self) -> dict[str, list[tuple[str, int]]]:
+        """For each site of a step, the sites and controls that it reads, with 1 for those of the previous step."""
+
+        def program() -> None:
+            previous = {n: numpyro.param(f"previous({n})", np.zeros(s.shape, s.dtype)) for n, s in self.state.items()}
+            controls = {name: numpyro.param(name, np.float64(value)) for name, value in self.controls.items()}
+            self.step(self.reader(self.example, controls), Sites(**previous))
+
+        with running("a step"), numpyro.validation_enabled(False):
+            found = get_model_relations(program)
+        earlier = {f"previous({name})": (name, 1) for name in self.state}
+        return {
+            name: [earlier.get(parent, (parent, 0)) for parent in (*sorted(found["sample_param"][name]), *parents)]
+            for name, parents in found["sample_sample"].items()
+        }
+
+    def check(self) -> None:
+        state, step = self.sites
+        if not state:
+            raise ModelError("The program for the first state has no site.")
+        for name, site in state.items():
+            if name not in step or step[name].shape != site.shape:
+                raise ModelError(f"Site '{name}' is part of the state, so each step must give it anew, with shape {site.shape}.")
+        for name in self.observed:
+            if name not in step or name in state or not step[name].sampled:
+                raise unknown("observed site", name, [n for n, site in step.items() if n not in state and site.sampled])
+        if clash := self.controls.keys() & {*step, *self.example.shared}:
+            raise ModelError(f"The control {listing(sorted(clash))} has the name of a site or a parameter.")
+        self.parents  # noqa: B018  (tracing finds what JAX cannot follow)
+
+    def run(self, p: Any, previous: Mapping[str, Array] | None, key: Array, values: Mapping[str, Array]) -> dict[str, Any]:
+        """The trace of a step, or of the first state, with some sites set to `values`. `key` is two 32-bit words."""
+        sites = self.sites[previous is not None]
+        offsets = {name: np.array([number, 0], np.uint32) for number, name in enumerate(sites)}
+        drive = Drive(lambda name: jax.random.wrap_key_data(key + offsets[name], impl="threefry2x32"), values, sites)
+        with ONE_TRACE_AT_A_TIME, handlers.trace() as trace, drive, numpyro.validation_enabled(False):
+            self.first(p) if previous is None else self.step(p, Sites(**previous))
+        return {name: trace[name] for name in sites}
+
+
+class StateSpace:
+    """A hidden state that moves in steps, as two ordinary NumPyro programs.
+
+    `first(p)` samples the state before the first step; its sites are the state. `step(p, previous)` samples those
+    sites anew from `previous.name`, then the `observed` ones. `controls` gives known inputs with their defaults,
+    which a step reads as `p.name`.
+    """
+
+    def __init__(
+        self,
+        first: Callable[[Any], object],
+        step: Callable[[Any, Any], object],
+        observed: Sequence[str],
+        controls: Mapping[str, float] | None = None,
+        **parameters: Parameter | Any,
+    ) -> None:
+        self.parameters = Parameters().add(**parameters)
+        names = (observed,) if isinstance(observed, str) else tuple(observed)
+        self.dynamics = Dynamics(first, step, names, dict(controls or {}), self.parameters.batch())
+        self.dynamics.check()
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def with_values(self, **values: Any) -> Self:
+        twin = self.copy()
+        twin.parameters = self.parameters.set(**values)
+        return twin
+
+    @contextmanager
+    def editing(self) -> Iterator[None]:
+        yield
+        self.dynamics = replace(self.dynamics, example=self.parameters.batch())
+        self.dynamics.check()
+
+    def variant(self, edit: Callable[[Self], object] | None = None, **values: Any) -> Self:
+        twin = self.copy()
+        with twin.editing():
+            if edit:
+                edit(twin)
+        return twin.with_values(**values)
+
+    def check_batch(self, values: Values) -> None:
+        """A program has no tables to check beyond the parameters' bounds."""
+
+    def parameter(self, **parameters: Parameter | Any) -> None:
+        self.parameters = self.parameters.add(**parameters)
+        self.dynamics = replace(self.dynamics, example=self.parameters.batch())
+
+    def fix(self, **values: Any) -> None:
+        self.parameters = self.parameters.fix(**values)
+
+    def tie(self, name: str, to: str | Callable[[Any], Any]) -> None:
+        self.parameters = self.parameters.tie(name, to)
+
+    def observe(self, name: str, law: Law) -> None:
+        """Add an observed site at the end of each step."""
+        if name in self.dynamics.sites[1]:
+            raise ModelError(f"Site '{name}' is declared already. Use `replace` to change it.")
+        inner = self.dynamics.step
+
+        def step(p: Any, previous: Any) -> None:
+            with handlers.trace() as trace:
+                inner(p, previous)
+            numpyro.sample(name, law(p, Sites(previous=previous, **{n: entry["value"] for n, entry in trace.items()})))
+
+        self.dynamics = replace(self.dynamics, step=step, observed=(*self.dynamics.observed, name))
+
+    def replace(self, name: str, law: Law) -> None:
+        """Give a site of the step another distribution."""
+        if name not in self.dynamics.sites[1]:
+            raise unknown("site", name, self.dynamics.sites[1])
+        inner = self.dynamics.step
+
+        def step(p: Any, previous: Any) -> None:
+            with handlers.trace() as trace, _Swap(name, lambda: law(p, Sites(previous=previous, **{n: e["value"] for n, e in trace.items()}))):
+                inner(p, previous)
+
+        self.dynamics = replace(self.dynamics, step=step)
+
+    def remove(self, name: str) -> None:
+        """Remove an observed site."""
+        if name not in self.dynamics.observed:
+            raise unknown("observed site", name, self.dynamics.observed)
+        inner = self.dynamics.step
+
+        def step(p: Any, previous: Any) -> None:
+            with handlers.block(hide=[name]), handlers.substitute(data={name: np.zeros(shape)}):
+                inner(p, previous)
+
+        shape = self.dynamics.sites[1][name].shape
+        self.dynamics = replace(self.dynamics, step=step, observed=tuple(n for n in self.dynamics.observed if n != name))
+
+    def _repr_svg_(self) -> str:
+        from graphs.drawing import to_svg
+
+        return to_svg(self)
+
+
+class _Swap(Messenger):
+    def __init__(self, name: str, law: Callable[[], Any]) -> None:
+        super().__init__()
+        self.name, self.law = name, law
+
+    def process_message(self, message: dict[str, Any]) -> None:
+        if message["type"] == "sample" and message["name"] == self.name:
+            message["fn"] = self.law()

@@ -1,0 +1,59 @@
+"""Sketches of NumPyro programs, from the edges that tracing finds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import networkx as nx
+from numpyro.infer.inspect import get_model_relations
+
+from graphs.agents.closed_loop import ClosedLoop
+from graphs.arrays import float64
+from graphs.declare.nodes import step_name
+from graphs.declare.programs import Dynamics, Site, StateSpace, running
+from graphs.drawing.sketch import MOST_NODES, TITLES, Glyph, Sketch
+from graphs.errors import ModelError, check_count
+from graphs.inference.static_programs import is_program, programs
+
+
+def kind(site: Site) -> str:
+    return "chance" if site.discrete else "signal"
+
+
+def state_space_sketch(dynamics: Dynamics, steps: int, title: str = "", decision: str = "", chosen_by_belief: bool = False) -> Sketch:
+    graph, sites = nx.DiGraph(), dynamics.sites[1]
+    for name, site in dynamics.state.items():
+        graph.add_node(step_name(name, -1), glyph=Glyph(name, kind(site), note="at the start"), site=site)
+    for step in range(check_count("steps", steps, MOST_NODES // (len(sites) + len(dynamics.controls)))):
+        for name in dynamics.controls:
+            graph.add_node(step_name(name, step), glyph=Glyph(name, "decision" if name == decision else "input", step, name != decision))
+        for name, site in sites.items():
+            graph.add_node(step_name(name, step), glyph=Glyph(name, kind(site), step, name not in dynamics.hidden), site=site)
+        for name, parents in dynamics.parents.items():
+            graph.add_edges_from((step_name(parent, step - lag), step_name(name, step)) for parent, lag in parents)
+        for name in dynamics.state if chosen_by_belief else ():
+            graph.add_edge(step_name(name, step - 1), step_name(decision, step), informational=True)
+    return Sketch(graph, title, [f"step {step}{' …' * (step == steps - 1)}" for step in range(steps)])
+
+
+@float64
+def static_sketch(function: Any, evidence: Any) -> Sketch:
+    program, graph = programs(function, evidence)[0], nx.DiGraph()
+    with running("the program"):
+        relations = get_model_relations(program.model)
+    for name, site in program.sites.items():
+        graph.add_node(name, glyph=Glyph(name, kind(site), observed=site.observed), site=site)
+    graph.add_edges_from((parent, name) for name, parents in relations["sample_sample"].items() for parent in parents)
+    plates = {name.removesuffix("__CLONE") + " " * ("__CLONE" in name): own for name, own in relations["plate_sample"].items() if own}
+    return Sketch(graph, plates=plates)
+
+
+def program_panels(declared: Any, evidence: Any, steps: int) -> list[Sketch]:
+    if isinstance(declared, ClosedLoop):
+        graphs = zip((declared.world, declared.beliefs), TITLES, (False, True), strict=True)
+        return [state_space_sketch(model.dynamics, steps, title, declared.control, chosen) for model, title, chosen in graphs]
+    if isinstance(declared, StateSpace):
+        return [state_space_sketch(declared.dynamics, steps)]
+    if is_program(declared):
+        return [static_sketch(declared, evidence)]
+    raise ModelError(f"Cannot draw a {type(declared).__name__}.")

@@ -1,0 +1,30 @@
+"""Fifty chances to wash."""
+
+import numpy as np
+
+from graphs import ClosedLoop, Grid, Particles
+from graphs.arrays import Array
+from zoo.models.ocd import washing as graph
+from zoo.study.steering import LoopTask
+
+PAPER_FILTER = Particles(1000, "multinomial", threshold=1.0)
+
+
+def example(agent: ClosedLoop) -> dict[str, Array]:
+    """Eight washes and then a rest, with the readings that hands so washed might give."""
+    p, washes = agent.parameters.values, (np.arange(50) < 8) * 1.0
+    dirt = p["initial_dirt"] * p["wash_factor"] ** washes.cumsum()
+    return {"wash": washes, "look": abs(np.random.default_rng(0).normal(dirt, p["sensory_variance"] ** 0.5))}
+
+
+def washing() -> LoopTask:
+    return LoopTask(
+        graph.agent(),
+        {"look": "outcome"},
+        trials=50,
+        method="particles",
+        settings={"particles": PAPER_FILTER, "exact": Grid(384)},
+        example=example,
+        traces=["mean_dirt", "true_dirt", "choice"],
+        summarise=lambda run: {"washes": run["choice"].sum(0), "doubt": run["sd_dirt"].mean(0)},
+    )
