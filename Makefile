@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: gallery test test-slow lint bench diagrams
 
 gallery: $(VENV)/.installed
-	$(BIN)/zoo gallery --out site --force
+	$(BIN)/zoo gallery --out site
 
 test: $(VENV)/.installed
 	$(BIN)/pytest -n 2 -m "not slow"

@@ -13,12 +13,15 @@ from .declare.network import Network as Network
 from .declare.nodes import first as first
 from .declare.nodes import previous as previous
 from .declare.parameters import Parameter as Parameter
+from .declare.parameters import Reader as Reader
 from .declare.programs import StateSpace as StateSpace
 from .drawing import draw as draw
 from .errors import ModelError as ModelError
 from .formats import read as read
 from .formats import write as write
 from .formats.arrays import from_arrays as from_arrays
+from .formats.pymdp import from_pymdp as from_pymdp
+from .formats.pymdp import to_pymdp as to_pymdp
 from .formats.spm import replay as replay
 from .inference.compare import compare as compare
 from .inference.compare import convergence as convergence

@@ -1,7 +1,16 @@
 from .catalogue import load as load
 from .catalogue import names as names
+from .study.acting import AgentTask as AgentTask
+from .study.acting import Recorded as Recorded
+from .study.difference import diff as diff
+from .study.intake import Layout as Layout
 from .study.model import Model as Model
 from .study.observing import Choice as Choice
 from .study.observing import ObserverTask as ObserverTask
 from .study.observing import Rating as Rating
+from .study.recovery import recover as recover
+from .study.selection import select as select
+from .study.steering import LoopTask as LoopTask
+from .study.sweeping import read_sweep as read_sweep
+from .study.sweeping import sweep as sweep
 from .study.task import Role as Role

@@ -6,7 +6,6 @@ import os
 import pkgutil
 import runpy
 import traceback
-from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,6 +17,7 @@ if TYPE_CHECKING:
     from zoo.study.model import Model
 
 ENTRY_POINTS = "beliefzoo.models"
+_USER_FILES: set[Path] = set()
 
 MODELS = {
     "motivated": ("zoo.models.motivated:model", "Delusion as motivated reasoning"),
@@ -57,6 +57,10 @@ def entries() -> dict[str, tuple[str, str]]:
     return ours | {e.name: (e.value, f"from {e.dist.name if e.dist else e.module}") for e in added if e.name not in ours}
 
 
+def is_baseline(name: str) -> bool:
+    return BASELINES.get(name.partition(":")[0], ("",))[0].startswith("zoo.models.baselines:")
+
+
 def names() -> list[str]:
     return list(entries())
 
@@ -73,9 +77,9 @@ def load(model: str | os.PathLike[str], task: str | None = None, like: Model | N
         known = entries()
     if name in known:
         found = pkgutil.resolve_name(known[name][0])
-        if hasattr(found, "rival_of"):
+        if is_baseline(name):
             return found.rival_of(like or load(found.usual_host, task), name).with_values(**values)
-        found = replace(Model.of(found, name), name=name)
+        found = Model.of(found, name).named(name)
     elif not Path(name).suffix:
         raise unknown("model", name, known, "(or give the path of a Python or network file)")
     elif Path(name).suffix.lower() == ".py":
@@ -94,6 +98,7 @@ def load(model: str | os.PathLike[str], task: str | None = None, like: Model | N
 def _from_python(path: Path) -> Model:
     from zoo.study.model import Model, is_declaration
 
+    _USER_FILES.add(path)
     with reading(path):
         try:
             defined = runpy.run_path(str(path), run_name="user_model")
@@ -106,9 +111,16 @@ def _from_python(path: Path) -> Model:
         if "model" in defined:
             return Model.of(defined["model"], path.stem, path)
         candidates = [name for name, value in defined.items() if isinstance(value, Model) or is_declaration(value)]
+        candidates = [name for name in candidates if getattr(defined[name], "base", None) or hasattr(defined[name], "world")] or candidates
         if len(candidates) != 1:
             raise ModelError(f"It declares {len(candidates)} models. Assign the one to use to the name `model`.")
         return Model.of(defined[candidates[0]], path.stem, path)
+
+
+def blame_user_file(error: Exception) -> ModelError | None:
+    """The fault with its file and line, if it arose in a function of a user's file after that was loaded."""
+    files = {frame.filename for frame in traceback.extract_tb(error.__traceback__)}
+    return next((ModelError(f"{path}: {_at_line(error, path)}") for path in _USER_FILES if str(path) in files), None)
 
 
 def _at_line(error: Exception, path: Path) -> ModelError:

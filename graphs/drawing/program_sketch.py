@@ -4,15 +4,18 @@ from __future__ import annotations
 
 from typing import Any
 
+import jax
 import networkx as nx
+import numpy as np
 from numpyro.infer.inspect import get_model_relations
 
 from graphs.agents.closed_loop import ClosedLoop
 from graphs.arrays import float64
 from graphs.declare.nodes import step_name
-from graphs.declare.programs import Dynamics, Site, StateSpace, running
+from graphs.declare.programs import Site, StateSpace, running
 from graphs.drawing.sketch import MOST_NODES, TITLES, Glyph, Sketch
 from graphs.errors import ModelError, check_count
+from graphs.inference.grid_filter import NO_KEY
 from graphs.inference.static_programs import is_program, programs
 
 
@@ -20,15 +23,25 @@ def kind(site: Site) -> str:
     return "chance" if site.discrete else "signal"
 
 
-def state_space_sketch(dynamics: Dynamics, steps: int, title: str = "", decision: str = "", chosen_by_belief: bool = False) -> Sketch:
+def contents(model: StateSpace) -> list[dict[str, Any]]:
+    """Each site's law in the first state, and in a step from a fixed state with every control at 1."""
+    dynamics = model.dynamics
+    p = dynamics.reader(model.parameters.batch(), dict.fromkeys(dynamics.controls, 1.0))
+    fixed = [{name: np.ones(site.shape, site.dtype) for name, site in sites.items()} for sites in dynamics.sites]
+    traces = [dynamics.run(p, previous, NO_KEY, own) for previous, own in zip((None, fixed[0]), fixed, strict=True)]
+    return [{name: (type(e.get("fn")).__name__, jax.tree.leaves(e.get("fn") if e["type"] == "sample" else e["value"])) for name, e in trace.items()} for trace in traces]
+
+
+def state_space_sketch(model: StateSpace, steps: int, title: str = "", decision: str = "", chosen_by_belief: bool = False) -> Sketch:
+    dynamics, (starting, stepping) = model.dynamics, contents(model)
     graph, sites = nx.DiGraph(), dynamics.sites[1]
     for name, site in dynamics.state.items():
-        graph.add_node(step_name(name, -1), glyph=Glyph(name, kind(site), note="at the start"), site=site)
+        graph.add_node(step_name(name, -1), glyph=Glyph(name, kind(site), note="at the start"), site=site, content=starting[name])
     for step in range(check_count("steps", steps, MOST_NODES // (len(sites) + len(dynamics.controls)))):
         for name in dynamics.controls:
             graph.add_node(step_name(name, step), glyph=Glyph(name, "decision" if name == decision else "input", step, name != decision))
         for name, site in sites.items():
-            graph.add_node(step_name(name, step), glyph=Glyph(name, kind(site), step, name not in dynamics.hidden), site=site)
+            graph.add_node(step_name(name, step), glyph=Glyph(name, kind(site), step, name not in dynamics.hidden), site=site, content=stepping[name])
         for name, parents in dynamics.parents.items():
             graph.add_edges_from((step_name(parent, step - lag), step_name(name, step)) for parent, lag in parents)
         for name in dynamics.state if chosen_by_belief else ():
@@ -51,9 +64,9 @@ def static_sketch(function: Any, evidence: Any) -> Sketch:
 def program_panels(declared: Any, evidence: Any, steps: int) -> list[Sketch]:
     if isinstance(declared, ClosedLoop):
         graphs = zip((declared.world, declared.beliefs), TITLES, (False, True), strict=True)
-        return [state_space_sketch(model.dynamics, steps, title, declared.control, chosen) for model, title, chosen in graphs]
+        return [state_space_sketch(model, steps, title, declared.control, chosen) for model, title, chosen in graphs]
     if isinstance(declared, StateSpace):
-        return [state_space_sketch(declared.dynamics, steps)]
+        return [state_space_sketch(declared, steps)]
     if is_program(declared):
         return [static_sketch(declared, evidence)]
     raise ModelError(f"Cannot draw a {type(declared).__name__}.")

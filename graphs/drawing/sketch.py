@@ -6,10 +6,12 @@ import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from graphs.arrays import float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
 from graphs.errors import ModelError
@@ -45,7 +47,10 @@ class Glyph:
 
 @dataclass
 class Sketch:
-    """One panel. Each node of `graph` has a `glyph`; an edge may have a `mark`, and be `informational`."""
+    """One panel. An edge of `graph` may have a `mark`, and be `informational`.
+
+    A node has a `glyph`, and as its `content` the traits and the arrays by which a change to it is noticed.
+    """
 
     graph: nx.DiGraph
     title: str = ""
@@ -70,6 +75,11 @@ def network_sketch(network: Network, title: str = "", steps: int | None = None) 
         node, learning = data["node"], data["rule"].learning
         learned = bool(learning and values.option(learning.when))
         data["glyph"] = Glyph(node.name, node.kind, data["step"], node.observed, learned)
+        settings = [own for own in vars(learning).values() if not isinstance(own, list | tuple)] if learned else []
+        numbers = network.tables.get(node.key(data["rule"]), data["rule"].table)
+        data["content"] = ((node.kind, node.states, node.observed, len(settings)), [numbers, *map(values, settings)])
+        if data["rule"].dist:
+            data["content"][1].extend(jax.tree.leaves(data["rule"].dist(values.reader(**dict.fromkeys(blueprint.inputs(data["rule"]), 1.0)))))
     for _, child, data in graph.edges(data=True):
         data["informational"] = graph.nodes[child]["node"].kind == "decision"
     labels = [f"step {step}" for step in range(shown)] if blueprint.temporal else []
@@ -110,6 +120,7 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
             glyph.note = f"= {states[value]}" if states else f"= {value:.3g}"
 
 
+@float64
 def sketches(model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None) -> list[Sketch]:
     """The panels of a model's diagram; an agent has two."""
     declared = declaration(model)

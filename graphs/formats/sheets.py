@@ -71,13 +71,13 @@ def _sheet_rows(path: Path, is_wanted: Callable[[str], bool]) -> list[list[str]]
     return listed[best[0]]
 
 
-def read_table(path: str | os.PathLike[str], is_wanted: Callable[[str], bool]) -> pd.DataFrame:
+def read_table(path: str | os.PathLike[str], is_wanted: Callable[[str], bool], keep_empty: bool = False) -> pd.DataFrame:
     """Every cell as text, indexed by its row in the file. The header is the row with most wanted names."""
     with reading(path) as file:
         rows, separator = (_sheet_rows(file, is_wanted), "") if file.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(file, is_wanted)
         rows = [[cell.strip() for cell in row] for row in rows]
         start = -_header(rows, is_wanted)[2]
-        body = {number: row for number, row in enumerate(rows[start + 1 :], start + 2) if any(row) and row != rows[start]}
+        body = {number: row for number, row in enumerate(rows[start + 1 :], start + 2) if (any(row) or (keep_empty and len(row) == len(rows[start]))) and row != rows[start]}
         if not body:
             raise ModelError("It has no rows below a header.")
         header = rows[start]
@@ -108,17 +108,21 @@ def from_text(cell: object) -> object:
     return cell[1:] if isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def to_csv(table: pd.DataFrame, target: object = None, separator: str = ",", header: bool = True) -> str | None:
+def to_csv(table: pd.DataFrame, target: object = None, separator: str = ",") -> str | None:
     safe = table.rename(columns=as_text)
     for place, (_, column) in enumerate(safe.items()):
         if column.dtype.kind == "O" and (risky := {c: as_text(c) for c in column.dropna().unique() if as_text(c) is not c}):
             safe.isetitem(place, column.astype(object).replace(risky))
-    return safe.to_csv(target, sep=separator, index=False, header=header, lineterminator="\n", encoding="utf-8")  # type: ignore[call-overload]
+    return safe.to_csv(target, sep=separator, index=False, lineterminator="\n", encoding="utf-8")  # type: ignore[call-overload]
+
+
+def separator_for(path: str | os.PathLike[str]) -> str:
+    if (ending := Path(path).suffix.lower()) not in (".csv", ".tsv"):
+        raise ModelError(f"Cannot write {path}: a table's name must end in .csv or .tsv.")
+    return "\t" if ending == ".tsv" else ","
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str]) -> None:
-    ending = Path(path).suffix.lower()
-    if ending not in (".csv", ".tsv"):
-        raise ModelError(f"Cannot write {path}: a table's name must end in .csv or .tsv.")
+    separator = separator_for(path)
     with writing(path) as draft:
-        to_csv(table, draft, "\t" if ending == ".tsv" else ",")
+        to_csv(table, draft, separator)

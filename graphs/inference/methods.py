@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from graphs.declare.parameters import Parameter
 from graphs.errors import ModelError, listing, unknown
 from graphs.inference.exact import Exact
 from graphs.inference.importance import Importance
@@ -29,6 +30,15 @@ def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: 
     for setting in settings:
         if setting not in known:
             raise unknown("setting", setting, known, f"for the method '{name}'")
+    settings = {setting: _typed(setting, value, getattr(scheme, setting)) for setting, value in settings.items()}
     if "seed" in known and isinstance(method, str):
         settings["seed"] = seed
     return dataclasses.replace(scheme, **settings) if settings else scheme
+
+
+def _typed(name: str, value: Any, default: Any) -> Any:
+    """A setting that was typed as text, as a flag or a number."""
+    if not isinstance(value, str) or isinstance(default, str):
+        return value
+    parsed = Parameter(default if isinstance(default, bool) else 0.0).check(name, value)
+    return int(parsed) if isinstance(parsed, float) and parsed.is_integer() else parsed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -99,10 +99,10 @@ class Posterior(Mapping[str, Any]):
         }
         return [f"'{self.method}' {doubt}{among(flags)}." for doubt, flags in doubts.items() if flags.any()]
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, nodes: Iterable[str] | None = None) -> pd.DataFrame:
         """All beliefs as one tidy table: a row for each state, or for each summary of a continuous node."""
         parts = []
-        for name, belief in self.items():
+        for name, belief in ((name, self[name]) for name in nodes or self):
             table = belief if isinstance(belief, pd.Series | pd.DataFrame) else belief.summary()
             wide = table.to_frame().T if isinstance(table, pd.Series) else table
             long = wide.rename_axis(columns="state").stack().rename("value").reset_index()

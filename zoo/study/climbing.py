@@ -1,11 +1,13 @@
 """Maximises many small likelihoods at once, by damped Fisher scoring.
 
-General optimisers under `vmap` keep every job running until the slowest ends, and need about three times as many
-evaluations here, since they must learn a curvature that the response probabilities give for nothing.
+General optimisers under `vmap` keep every job running until the slowest ends, and must learn a curvature that the
+response probabilities give for nothing. Near the top, where that curvature misleads if the model fits badly, BFGS
+updates correct it (Fletcher and Xu 1987).
 """
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -16,8 +18,10 @@ from graphs.arrays import Array
 from zoo.study.space import EDGE
 
 MOST_ITERATIONS = 200
-SMALL_GAIN = 1e-5
-"""In nats: a job has converged when a full step promises less."""
+SMALL_GAIN = 1e-4
+"""In nats: a job has converged when a full step promises less, or its last `PATIENCE` steps gained less on average."""
+PATIENCE = 8
+LARGE_GAIN = 0.05
 LONGEST_STEP = 2.0
 SAME_POINT = 0.05
 
@@ -43,6 +47,15 @@ def step(point: Array, gradient: Array, curvature: Array, damping: Array) -> tup
     return (point + move).clip(-EDGE, EDGE), promise
 
 
+def bfgs(curvature: Array, move: Array, fall: Array) -> tuple[Array, Array]:
+    """The curvature that explains the fall in the gradient over a move, and where the update is sound."""
+    expected = np.einsum("jab,jb->ja", curvature, move)
+    old, new = (expected * move).sum(1), (fall * move).sum(1)
+    usable = (old > 1e-14) & (new > 1e-14)
+    terms = [np.einsum("ja,jb->jab", own, own) / np.where(usable, scale, 1)[:, None, None] for own, scale in ((expected, old), (fall, new))]
+    return curvature - terms[0] + terms[1], usable
+
+
 def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitting") -> Summit:
     """The best end of each owner's (parameter, start, owner) starts. No owner's result depends on another's."""
     parameters, tries, count = starts.shape
@@ -55,7 +68,7 @@ def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitt
 
     value, gradient, curvature = evaluate(point, np.arange(len(point)))
     damping, converged = np.ones(len(point)), np.zeros(len(point), bool)
-    active = np.isfinite(value)
+    active, past = np.isfinite(value), deque([value.copy()], maxlen=PATIENCE + 1)
     with tqdm(total=len(point), desc=label, unit="start", leave=False, delay=2, disable=None) as progress:
         for _ in range(MOST_ITERATIONS):
             jobs = np.flatnonzero(active)
@@ -71,14 +84,16 @@ def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitt
             better, quality = gain > 0, gain / promise.clip(1e-300)
             damping[jobs] = (damping[jobs] * np.select([quality > 0.5, quality > 0.2, better], [0.25, 1, 3], 8)).clip(1e-5, 1e12)
             moved = jobs[better]
-            point[moved], value[moved] = trial[better], new_value[better]
-            gradient[moved], curvature[moved] = new_gradient[better], new_curvature[better]
-            # Where the model fits badly its information understates the curvature, and only tiny steps gain.
-            flat = jobs[(promise < SMALL_GAIN / 10) & (quality < 0.5)]
-            converged[flat], active[flat] = True, False
+            learned, usable = bfgs(curvature[moved], trial[better] - point[moved], gradient[moved] - new_gradient[better])
+            curvature[moved] = np.where((usable & (gain[better] < LARGE_GAIN))[:, None, None], learned, new_curvature[better])
+            point[moved], value[moved], gradient[moved] = trial[better], new_value[better], new_gradient[better]
+            past.append(value.copy())
+            if len(past) > PATIENCE:
+                flat = jobs[(value[jobs] - past[0][jobs] < PATIENCE * SMALL_GAIN) & (promise < SMALL_GAIN)]
+                converged[flat], active[flat] = True, False
     by_start = value.reshape(tries, count)
     best = by_start.argmax(0) * count + np.arange(count)
-    confirmed = (converged.reshape(tries, count) & (by_start > value[best] - 1e-3)).any(0)
+    confirmed = (converged.reshape(tries, count) & (by_start > value[best] - 0.01)).any(0)
     return Summit(point[best].T, value[best], confirmed)
 
 

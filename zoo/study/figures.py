@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from graphs.arrays import Array
@@ -29,7 +28,8 @@ def line(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
 
 def mean_line(by_agent: Array, label: str = "") -> Layer:
     """The mean of a (trial, agent) column, with a band of one standard deviation."""
-    return line(np.arange(1, len(by_agent) + 1), by_agent.mean(1), label, by_agent.std(1))
+    table = pd.DataFrame(by_agent).dropna(how="all")
+    return line(table.index.to_numpy() + 1, table.mean(axis=1).to_numpy(), label, table.std(axis=1, ddof=0).to_numpy())
 
 
 def points(x: Array, y: Array, label: str = "") -> Layer:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -15,14 +16,16 @@ from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.problem import MOST_SEED
 from zoo.study.climbing import Objective, Summit, climb
+from zoo.study.cluster import distributed
 from zoo.study.intake import Data
 from zoo.study.likelihood import Likelihood, Rule
 from zoo.study.simulation import flat_columns
-from zoo.study.space import Space
+from zoo.study.space import PRIOR_SD, Space
 
 if TYPE_CHECKING:
     from zoo.study.model import Model
 
+PEOPLE_A_JOB = 32
 NEAR_BOUND = 0.01
 SPREAD_OF_IGNORANCE = 12**-0.5
 """The SD of a uniform guess over the range. An estimate that is no more certain is not identified."""
@@ -43,12 +46,22 @@ class Fit:
     def data(self) -> Data:
         return self.likelihood.data
 
+    def plausible_points(self, rng: np.random.Generator, count: int) -> Array:
+        """(draw, parameter, person) from a Gaussian around the estimates, kept finite by the default prior's width."""
+        points = np.nan_to_num(self.points)
+        information = np.nan_to_num(self.likelihood.slopes(points, np.arange(len(self.data)))[2]).T
+        roots = np.linalg.cholesky(np.linalg.inv(information + np.eye(len(points)) / PRIOR_SD**2))
+        return points + np.einsum("pab,dbp->dap", roots, rng.normal(size=(count, *points.shape)))
+
     @cached_property
     def followed(self) -> dict[str, Array]:
-        """Beliefs and response probabilities at the estimates, as (row of the data, [state], 1)."""
+        return self.follow(np.nan_to_num(self.points))
+
+    def follow(self, points: Array) -> dict[str, Array]:
+        """Beliefs and response probabilities at each person's point, as (row of the data, [state], 1)."""
         rows, found = self.data.rows, {}
         places = rows.groupby("person").indices
-        for people, columns in self.likelihood.chunks(Rule.beliefs, np.nan_to_num(self.points), np.arange(len(self.data))):
+        for people, columns in self.likelihood.chunks(Rule.beliefs, points, np.arange(len(self.data))):
             own = np.concatenate([places[person] for person in people])
             at = rows["position"].to_numpy()[own], pd.Index(people).get_indexer(rows["person"].to_numpy()[own])
             for name, column in columns.items():
@@ -157,6 +170,15 @@ def responders(data: Data) -> Array:
     return np.flatnonzero(data.responses)
 
 
+def fit_people(model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any) -> tuple[Summit, Array, Array]:
+    """Each person's best point, with the log likelihood and the information there."""
+    likelihood, people = Likelihood(model, data, method, priors=priors), np.arange(len(data))
+    objective = likelihood.slopes if estimate == "ml" else with_prior(likelihood)
+    summit = climb(objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}")
+    value, _, information = objective(summit.point, people)
+    return summit, value if estimate == "ml" else likelihood.slopes(summit.point, people)[0], information
+
+
 @float64
 def fit(
     model: Model,
@@ -167,17 +189,21 @@ def fit(
     seed: int = 0,
     method: Any = None,
     priors: Mapping[str, Any] | None = None,
+    cluster: Any = None,
 ) -> Fit:
-    """`estimate` is `ml` for maximum likelihood, or `map` for the posterior mode under the `priors`."""
+    """`estimate` is `ml` for maximum likelihood, or `map` for the posterior mode under the `priors`.
+
+    `cluster` is `local`, a Dask scheduler's address, or a Dask client.
+    """
     if estimate not in ("ml", "map"):
         raise unknown("estimate", estimate, ("ml", "map"))
     if priors and estimate == "ml":
         raise ModelError("Maximum likelihood uses no priors. Ask for the estimate 'map'.")
     likelihood, people = Likelihood(model, data, method, priors=priors), responders(data)
-    objective = likelihood.slopes if estimate == "ml" else with_prior(likelihood)
-    summit = climb(objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}")
-    value, _, information = objective(summit.point, people)
-    totals = value if estimate == "ml" else likelihood.slopes(summit.point, people)[0]
+    size = len(people) if cluster is None else PEOPLE_A_JOB
+    jobs = [(data.subset(people[start : start + size]), estimate, starts, seed, method, priors) for start in range(0, len(people), size)]
+    results = dict(distributed(fit_people, model, jobs, cluster, f"fitting {model.name}"))
+    summit, totals, information = jax.tree.map(lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs))))
     table = estimates_table(likelihood, people, summit, totals, uncertainty(likelihood.space, summit.point, information))
     points = np.full((len(likelihood.space), len(data)), np.nan)
     points[:, people] = summit.point

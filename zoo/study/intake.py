@@ -6,7 +6,7 @@ import hashlib
 import os
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -77,6 +77,23 @@ class Data:
         for name, column in columns.items():
             column[at] = True if name == "present" else own[name]
         return columns
+
+    def subset(self, people: Array) -> Data:
+        own = self.rows["person"].isin(people).to_numpy()
+        rows = self.rows[own].assign(person=lambda kept: np.searchsorted(people, kept["person"])).reset_index(drop=True)
+        return Data(self.subjects[people], rows, self.roles, self.original[own], self.understood)
+
+    def with_people(self, source: Any, subject: str = "subject") -> Data:
+        """With the columns of a table that has one row a person, for groups and covariates."""
+        table = source if isinstance(source, pd.DataFrame) else read_table(source, lambda name: plain(name) == plain(subject))
+        ids = pd.Index(table[find_column(table, subject)].map(from_text).astype(str))
+        if ids.has_duplicates:
+            raise ModelError(f"The table of people lists {listing(ids[ids.duplicated()].unique())} more than once.")
+        places = ids.get_indexer(self.subjects.astype(str))
+        if (places < 0).any():
+            raise ModelError(f"The table of people lacks the subjects {listing(self.subjects[places < 0])}.")
+        new = {name: table[name].to_numpy()[places[self.rows["person"]]] for name in table if name not in self.original}
+        return replace(self, original=self.original.assign(**new))
 
     def column(self, name: str) -> pd.Series:
         return self.original[find_column(self.original, name)]

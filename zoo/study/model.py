@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from graphs.arrays import Array, float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import as_network
 from graphs.declare.parameters import Parameter, Parameters, Values
+from graphs.declare.programs import StateSpace
 from graphs.errors import ModelError, check_count, unknown
 from graphs.inference.methods import choose
 from zoo.study import claims as claims_as_data
@@ -30,7 +31,7 @@ from zoo.study.intake import Layout, read_data
 from zoo.study.likelihood import Likelihood
 from zoo.study.observing import ObserverTask
 from zoo.study.reproduction import Reproduction
-from zoo.study.steering import LoopTask
+from zoo.study.steering import LoopTask, WatchTask
 from zoo.study.task import Columns, Design, Task
 
 Edit = Callable[[Any], object]
@@ -38,6 +39,7 @@ DEFAULT_TASKS: dict[type, Callable[[Any], Task]] = {
     DiscreteBayesianNetwork: lambda network: ObserverTask.of(as_network(network)),
     Agent: AgentTask.of,
     ClosedLoop: LoopTask.of,
+    StateSpace: WatchTask,
 }
 
 
@@ -81,6 +83,8 @@ class Model:
     paper: Paper | None = None
     source: Path | None = None
     sliders: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    showcase: Mapping[str, Any] = field(default_factory=dict)
+    """The `task` and the values at which the gallery shows the model."""
     task_name: str = ""
     options: Mapping[str, Any] = field(default_factory=dict)
     values: Mapping[str, Any] = field(default_factory=dict)
@@ -93,8 +97,7 @@ class Model:
     def of(declared: Any, name: str = "model", source: Path | None = None) -> Model:
         """A model from another, from a task, or from a bare declaration."""
         if isinstance(declared, Model):
-            unnamed = source is not None and declared.base is not None and declared.name == declared.base.name
-            return replace(declared, name=name if unnamed else declared.name, source=source or declared.source)
+            return replace(declared, name=name, source=source) if source else declared
         if not is_declaration(declared):
             raise ModelError(f"Expected a model, a task or a declared graph, not {type(declared).__name__}.")
         makers = [make for kind, make in DEFAULT_TASKS.items() if isinstance(declared, kind)]
@@ -133,6 +136,9 @@ class Model:
 
     def scheme(self, method: Any = None) -> Any:
         return choose(self.task.methods, method or self.task.method)
+
+    def named(self, name: str) -> Model:
+        return self if name == self.name else replace(self, name=name)
 
     def with_task(self, name: str | None) -> Model:
         """The same model in another task. Values that the new task does not have are left behind."""
@@ -187,6 +193,7 @@ class Model:
             source=Path(code.co_filename) if code else self.source,
             edits=(*self.edits, edit) if edit else self.edits,
             base=self,
+            showcase={},
         )
         kept = changed.task.declaration.parameters.declared
         return replace(changed, values={k: v for k, v in self.values.items() if k in kept}).with_values(**values)
@@ -289,6 +296,10 @@ class Model:
         rows |= {name: shape | {"value": value} for name, value in self.shape_options.items()}
         columns = ["symbol", "value", "allowed", "fitted", "meaning"]
         return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="parameter"), columns, dtype=object)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Workers build the task again, and keep it for all their jobs."""
+        return {own.name: getattr(self, own.name) for own in fields(self)}
 
     def __repr__(self) -> str:
         return f"<Model '{self.name}'{f': {self.title}' if self.title else ''}>"

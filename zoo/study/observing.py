@@ -38,7 +38,7 @@ class Rating:
     def role(self, blueprint: Blueprint) -> Role:
         codes = tuple(np.linspace(0, 100, blueprint.sizes[self.node]).round().astype(int).tolist())
         when = "before the first observation" if self.opening else "after the observation"
-        return Role(self.column, codes, (0, 100), True, not self.opening, f"rating of {self.node} {when}")
+        return Role(self.column, codes, (0, 100), True, not self.opening, f"rating of {self.node} {when}", not self.opening)
 
     def probabilities(self, run: Trial, values: Values) -> Array:
         beliefs = run.predicted if self.opening else run.filtered
@@ -87,6 +87,10 @@ class ObserverTask(Task):
         return self.declaration.blueprint
 
     @property
+    def passive(self) -> bool:
+        return True
+
+    @property
     def rows_a_trial(self) -> int:
         return self.blueprint.steps or (self.trials if self.blueprint.temporal else 1)
 
@@ -118,7 +122,7 @@ class ObserverTask(Task):
     def reported(self) -> Sequence[str]:
         beliefs = [f"p_{name}" for name in self.hidden if self.watched]
         utilities = [f"utility_{node.name}" for node in self.blueprint.of_kind("decision")]
-        return [*(f"true_{name}" for name in self.hidden), *beliefs, *utilities]
+        return [*(f"true_{name}" for name in self.hidden), *beliefs, *utilities, *(f"p_{own.column}" for own in self.responses if isinstance(own, Choice))]
 
     @property
     def draws(self) -> int:
@@ -139,10 +143,11 @@ class ObserverTask(Task):
         world = jax.vmap(lambda given, own: sample_trial(self.blueprint, values, given, own))(fixed, noise)
         shown = {name: self.by_row(world[name]) for name in self.watched}
         probabilities, beliefs = self.follow(values, scheme, shown | {"reset": scheduled["reset"]})
+        offered = {f"p_{name}": own for name, own in probabilities.items()}
         for index, response in enumerate(self.responses):
             chosen = draw(probabilities[response.column].swapaxes(0, 1), uniforms[:, nodes + index])
             shown[response.column] = jnp.where(response.asked(scheduled["reset"], self.rows_a_trial), chosen, -1)
-        return {f"true_{name}": self.by_row(world[name]) for name in self.hidden} | beliefs | shown
+        return {f"true_{name}": self.by_row(world[name]) for name in self.hidden} | beliefs | offered | shown
 
     def prepare(self, data: Columns) -> Columns:
         """An observation cannot be weighed without the inputs that it depends on."""

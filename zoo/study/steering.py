@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
@@ -33,29 +34,33 @@ class LoopTask(Task):
         return LoopTask(loop, method="particles")
 
     @property
+    def loop(self) -> ClosedLoop:
+        return self.declaration
+
+    @property
     def senses(self) -> dict[str, str]:
-        dynamics = self.declaration.beliefs.dynamics
+        dynamics = self.loop.beliefs.dynamics
         if wide := [name for name in dynamics.observed if dynamics.sites[1][name].shape]:
             raise ModelError(f"A task needs one number a column, but the site '{wide[0]}' holds several.")
         return {name: self.renamed.get(name, name) for name in dynamics.observed}
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        choice = Role("choice", tuple(self.declaration.options), response=True, meaning=self.declaration.control)
+        choice = Role("choice", tuple(self.loop.options), response=True, meaning=self.loop.control)
         return (choice, *(Role(column, meaning=site) for site, column in self.senses.items()))
 
     @property
     def methods(self) -> Mapping[str, Any]:
-        suitable = filters(self.declaration.beliefs.dynamics)
-        return {name: self.settings.get(name, own) for name, own in suitable.items() if name != "exact" or self.declaration.span}
+        suitable = filters(self.loop.beliefs.dynamics)
+        return {name: self.settings.get(name, own) for name, own in suitable.items() if name != "exact" or self.loop.span}
 
     @property
     def labels(self) -> Mapping[str, Sequence[Hashable]]:
-        return {"p_choice": self.declaration.options}
+        return {"p_choice": self.loop.options}
 
     @property
     def reported(self) -> Sequence[str]:
-        world, beliefs = ([n for n, site in m.dynamics.state.items() if not site.shape] for m in (self.declaration.world, self.declaration.beliefs))
+        world, beliefs = ([n for n, site in m.dynamics.state.items() if not site.shape] for m in (self.loop.world, self.loop.beliefs))
         return [*(f"true_{name}" for name in world), *(f"{kind}_{name}" for name in beliefs for kind in ("mean", "sd")), "p_choice"]
 
     @property
@@ -68,12 +73,33 @@ class LoopTask(Task):
         return beliefs | {"p_choice": steps["probabilities"], "settled": steps["settled"]}
 
     def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
-        steps = self.declaration.act_all(scheme, values, scheduled["reset"], keys_from(uniforms[0, 0]))
+        steps = self.loop.act_all(scheme, values, scheduled["reset"], keys_from(uniforms[0, 0]))
         truths = {f"{kind}_{name}": steps[group][name] for kind, group in (("true", "shown"), ("before", "before")) for name in steps["before"]}
         sensed = {column: steps["shown"][site] for site, column in self.senses.items()}
         return {"choice": steps["option"]} | sensed | truths | self.describe(steps)
 
     def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
-        record = {self.declaration.control: data["choice"]} | {site: data[column] for site, column in self.senses.items()}
-        steps = self.declaration.act_all(scheme, values, data["reset"], keys_from(jnp.zeros(data["reset"].shape[1])), record)
+        record = {self.loop.control: data["choice"]} | {site: data[column] for site, column in self.senses.items()}
+        steps = self.loop.act_all(scheme, values, data["reset"], keys_from(jnp.zeros(data["reset"].shape[1])), record)
         return {"choice": with_lapse(steps["probabilities"], values(lambda p: p.lapse))}, self.describe(steps)
+
+
+@dataclass(frozen=True, eq=False)
+class WatchTask(LoopTask):
+    """A bare state-space model filters readings that it made itself. It gives no response."""
+
+    method: str = field(default="particles", kw_only=True)
+
+    @cached_property
+    def loop(self) -> ClosedLoop:
+        model = self.declaration.copy()
+        model.dynamics = replace(model.dynamics, controls={**model.dynamics.controls, "(idle)": 0.0})
+        return ClosedLoop(model, model, "(idle)", [0], lambda p, belief: [1.0])
+
+    @property
+    def roles(self) -> tuple[Role, ...]:
+        return super().roles[1:]
+
+    @property
+    def reported(self) -> Sequence[str]:
+        return [name for name in super().reported if name != "p_choice"]

@@ -31,6 +31,8 @@ class Role:
     response: bool = False
     required: bool = True
     meaning: str = ""
+    follows: bool = False
+    """Whether a response comes after the row's other observations."""
 
 
 def no_design(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
@@ -56,6 +58,8 @@ class Task(ABC):
     """The model's own schemes, by method."""
     traces: Sequence[str] = field(default=(), kw_only=True)
     """The columns of a simulation that show the model's behaviour best."""
+    across: str = field(default="trial", kw_only=True)
+    """The column that they are drawn against."""
     summarise: Callable[[Columns], Columns] | None = field(default=None, kw_only=True)
     """From a simulation to one number an agent for each of the paper's measures."""
 
@@ -69,6 +73,11 @@ class Task(ABC):
     fitting_chunk: ClassVar[int] = 32
     fitting_method: ClassVar[str | None] = None
     """The method for fits, if `method` has no gradient."""
+
+    @property
+    def passive(self) -> bool:
+        """Whether the stimuli are the same whatever the participant does."""
+        return False
 
     @property
     def rows_a_trial(self) -> int:

@@ -13,6 +13,7 @@ reversal = Model(
     MODELS["reversal"][1],
     Paper(CITATION, HERE / "reversal.md", foraging_claims.reversal_claims, foraging_claims.reversal_figures, "marginal"),
     Path(foraging.__file__),
+    showcase={"b": 0.7},
     sliders={"b": [0.5, 0.6, 0.7, 0.8, 0.9, 0.99], "habit_counts": [4, 16, 64, 1000], "a": [0.8, 0.9, 1.0]},
 )
 checking = Model(
@@ -21,6 +22,7 @@ checking = Model(
     MODELS["checking"][1],
     Paper(CITATION, HERE / "checking.md", foraging_claims.checking_claims, foraging_claims.checking_figures, "marginal"),
     Path(foraging.__file__),
+    showcase={"b": 0.7},
     sliders={"b": [0.6, 0.7, 0.8, 0.85, 0.9, 0.99], "preference": [2, 4, 6, 8]},
 )
 handwashing = Model(
@@ -29,5 +31,6 @@ handwashing = Model(
     MODELS["handwashing"][1],
     Paper(CITATION, HERE / "handwashing.md", washing_claims.claims, washing_claims.figures, "particles", washing_claims.findings),
     Path(washing.__file__),
+    showcase={"b": 100},
     sliders={"b": [1, 3, 10, 30, 100], "criterion": [1, 3, 5], "skew": [-4, -2, 0]},
 )

@@ -17,6 +17,7 @@ model = Model(
         method="marginal",
     ),
     Path(graph.__file__),
+    showcase={"task": "impressions", "psi_split": 0.075},
     sliders={"psi_split": [0, 0.025, 0.075, 0.25, 0.5], "psi_bad": [0, 0.5, 1], "pi_o2": [0.001, 0.5, 2]},
 )
 integrated_only = model.fix(psi_split=0.0, psi_bad=0.5)

@@ -1,0 +1,60 @@
+"""A model in facts and tables."""
+
+from typing import Any
+
+import pandas as pd
+
+from graphs.arrays import float64
+from graphs.drawing.sketch import sketches
+from graphs.inference.infer import schemes
+from zoo.study.model import Model
+from zoo.study.rules import RuleTask
+from zoo.study.space import Space
+
+
+def nodes(model: Model) -> pd.DataFrame:
+    """Each node once, as it stands at the last step drawn."""
+    rows = {}
+    for sketch in sketches(model):
+        glyphs = sketch.glyphs
+        for label, data in sketch.graph.nodes(data=True):
+            glyph, node, parents = data["glyph"], data.get("node"), [glyphs[own] for own in sketch.graph.predecessors(label)]
+            rows[sketch.title, glyph.role] = ({"graph": sketch.title} if sketch.title else {}) | {
+                "node": glyph.role,
+                "kind": glyph.kind + ", observed" * glyph.observed,
+                "states": ", ".join(map(str, node.states)) if node else "",
+                "parents": ", ".join(f"previous({own.role})" if own.step not in (None, glyph.step) else str(own.role) for own in parents),
+                "meaning": node.meaning if node else "",
+            }
+    return pd.DataFrame(rows.values())
+
+
+@float64
+def describe(model: Model) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+    task, has_graph = model.task, not isinstance(model.task, RuleTask)
+    facts = {
+        "name": model.name,
+        "title": model.title,
+        "citation": model.paper.citation if model.paper else "",
+        "source": str(model.source or ""),
+        "tasks": list(model.tasks),
+        "methods for simulating": [task.method, *(name for name in task.methods if name != task.method)],
+        "methods for inferring": list(schemes(model)) if has_graph else [],
+    }
+    priors = Space(model.parameters, model.free_parameters).describe()
+    roles = [
+        {
+            "role": role.name,
+            "codes": "{} to {}".format(*role.scale) if role.scale else ", ".join(map(str, role.codes)) or "numbers",
+            "response": role.response,
+            "required": role.required,
+            "meaning": role.meaning,
+        }
+        for role in task.roles
+    ]
+    return facts, {
+        "nodes": nodes(model) if has_graph else pd.DataFrame(),
+        "parameters": model.parameter_table(),
+        "priors": pd.DataFrame({"parameter": list(priors), "prior": list(priors.values())}),
+        "data": pd.DataFrame(roles),
+    }
