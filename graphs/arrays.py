@@ -50,10 +50,27 @@ def total(array: Array, axes: int | Iterable[int]) -> Array:
         return array.sum(axes)
     for axis in sorted(axes, reverse=True):
         if array.shape[axis] <= LONGEST_UNROLLED:
-            array = functools.reduce(operator.add, jnp.unstack(array, axis=axis))
+            array = functools.reduce(operator.add, (jax.lax.index_in_dim(array, i, axis, False) for i in range(array.shape[axis])))
         else:
             array = array.sum(axis)
     return array
+
+
+def folded(array: Array) -> Array:
+    """A sum over a long first axis, as a tree of additions. XLA's own reduction is erratic on broadcast products."""
+    if len(array) <= LONGEST_UNROLLED or not isinstance(array, jax.Array):
+        return total(array, 0)
+    quarter = len(array) // 4
+    head = folded(functools.reduce(operator.add, (array[part * quarter : (part + 1) * quarter] for part in range(4))))
+    return head + folded(array[4 * quarter :]) if len(array) % 4 else head
+
+
+def dot(a: Array, b: Array, axis: int) -> Array:
+    """The sum of a broadcast product along one axis. Written out, it becomes one XLA loop with no large temporary."""
+    if a.shape[axis] > LONGEST_UNROLLED + 1 or not (isinstance(a, jax.Array) or isinstance(b, jax.Array)):
+        return total(a * b, axis)
+    slices = ((*[slice(None)] * axis, index) for index in range(a.shape[axis]))
+    return functools.reduce(operator.add, (a[own] * b[own] for own in slices))
 
 
 def normalise(weights: Array, axis: int = 0) -> Array:

@@ -15,15 +15,15 @@ import numpy as np
 from graphs.agents.loop import Options
 from graphs.agents.memory import Memory, present_tables, widened
 from graphs.agents.perception import Perception, control_index
-from graphs.agents.senses import DELTA, Senses
-from graphs.arrays import Array, log, normalise, one_hot, softmax, stack, total
+from graphs.agents.senses import Senses
+from graphs.arrays import Array, dot, log, normalise, one_hot, softmax, stack, total
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.learning import Counts
 from graphs.declare.parameters import Values
 from graphs.inference.passing import FLOOR, floored_log
 from graphs.inference.problem import at
-from graphs.inference.sum_product import Factor, outer
+from graphs.inference.sum_product import Factor, expect, flat_outer, outer
 
 if TYPE_CHECKING:
     from graphs.agents.active_inference import ActiveInference
@@ -93,33 +93,30 @@ class Planner:
         )
         return self.options(step, posteriors[-1]) if step < self.steps - 1 else None
 
-    def preference(self, step: int) -> Array:
-        """(joint state, agent): the expected log preference for the outcomes of each state."""
-        worth = 0.0
-        for name, likelihood in self.likelihoods.items():
-            own = [key for key, _, rule in self.blueprint.rules("utility") if name in (p.name for p in rule.parents)]
-            utility = sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[name], 1)))
-            worth = worth + total(self.senses.by_state(likelihood) * floored_log(softmax(utility)), 1)
-        return worth
+    def log_preference(self, outcome: str, step: int) -> Array:
+        own = [key for key, _, rule in self.blueprint.rules("utility") if outcome in (p.name for p in rule.parents)]
+        return floored_log(softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[outcome], 1)))))
 
     def expected_free_energy(self, now: int) -> Array:
         """Summed from the present step on, the step already observed included."""
         senses, promise = self.senses, 0.0
+
+        def averaged(table: Factor, beliefs: Mapping[Any, Array]) -> Array:
+            """(state, policy, agent) from a (parents..., state, agent) table."""
+            return expect(Factor((*table.scope, None), table.values[..., None, :]), beliefs, keep=[None])
+
         for family in self.blueprint.slice(0):
             if family.rule is family.node.first and family.key in self.counts:
-                visits = outer([self.beliefs[variable] for variable in family.scope])
-                promise = promise + total(novelty(self.counts[family.key])[..., None, :] * visits, range(len(family.scope)))
-        learned = [name for name in senses.outcomes if name in self.counts and name not in senses.rigid]
+                promise = promise + expect(Factor(family.scope, novelty(self.counts[family.key])[..., None, :]), self.beliefs)
         for step in range(now, self.steps):
-            states = outer([self.beliefs[name, step] for name in senses.factors]).reshape(senses.states, *self.live.shape)
-            likely = jnp.where(states > DELTA, states, 0.0)
-            promise = promise + (likely * self.clarity[:, None] + states * self.preference(step)[:, None]).sum(0)
-            promise = promise + senses.outcome_entropy(self.joint, likely)
-            for name in learned:
-                counts = self.counts[name]
-                weights = Factor(senses.scopes[name], jnp.where(counts > 0, novelty(counts), 0.0))
-                predicted, news = ((senses.by_state(f)[:, :, None] * states[:, None]).sum(0) for f in (self.likelihoods[name], weights))
-                promise = promise + total(predicted * news, 0)
+            beliefs = {name: self.beliefs[name, step] for name in senses.factors}
+            promise = promise + senses.information_gain(self.joint, self.clarity, list(beliefs.values()))
+            for name, likelihood in self.likelihoods.items():
+                worth = self.log_preference(name, step)[:, None]
+                if name in self.counts and name not in senses.rigid:
+                    counts = self.counts[name]
+                    worth = worth + averaged(Factor(likelihood.scope, jnp.where(counts > 0, novelty(counts), 0.0)), beliefs)
+                promise = promise + dot(averaged(likelihood, beliefs), worth, 0)
         return promise
 
     def update_precision(self, energy: Array, promise: Array) -> tuple[Array, Any]:
@@ -145,11 +142,13 @@ class Planner:
     def visits(self, key: str, seen: Mapping[Variable, Array]) -> Array:
         """The expected number of times that each cell of a table was used."""
         averaged, found = self.history[-1]["beliefs"], jnp.zeros_like(self.memory[key])
-        for node, rule, _, step, scope in (f for f in self.blueprint.unrolled(self.steps, "chance") if f.key == key):
-            if node.observed:
-                outcome = (np.arange(len(node.states))[:, None] == seen[node.name, step]) * 1.0
-                found = found + outer([*(averaged[name][step] for name, _ in scope[:-1]), outcome])
-            elif step == 0:
+        uses = [family for family in self.blueprint.unrolled(self.steps, "chance") if family.key == key]
+        if (node := uses[0].node).observed:
+            states = jnp.stack([flat_outer([averaged[name][f.step] for name, _ in f.scope[:-1]]) for f in uses])
+            outcomes = stack([(np.arange(len(node.states))[:, None] == seen[node.name, f.step]) * 1.0 for f in uses])
+            return (states[:, :, None] * outcomes[:, None]).sum(0).reshape(found.shape)
+        for _, rule, _, step, scope in uses:
+            if step == 0:
                 found = found + outer([averaged[name][0] for name, _ in scope])
             else:
                 # SPM weighs a transition by the policy posterior at its own step, not by the final one.

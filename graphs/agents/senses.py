@@ -15,12 +15,12 @@ import networkx as nx
 import numpy as np
 
 from graphs.agents.memory import widened
-from graphs.arrays import Array, product, total
+from graphs.arrays import Array, dot, folded, product, total
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.errors import ModelError
 from graphs.inference.contraction import Contraction
-from graphs.inference.sum_product import Factor, expect
+from graphs.inference.sum_product import Factor, expect, flat_outer, spread
 
 DELTA = math.exp(-16)
 MOST_PAIRS = 2_000_000
@@ -96,7 +96,7 @@ class Senses:
 
     def block(self, likelihoods: Mapping[str, Factor], masks: Mapping[str, Array]) -> list[Array]:
         """The likelihood of one step's (outcome, agent) masks, as one array for each of `parts`."""
-        seen = {name: Factor(f.scope, total(f.values * masks[name], len(f.scope))) for name, f in likelihoods.items()}
+        seen = {name: Factor(f.scope, dot(f.values, spread(masks[name], len(f.scope), len(f.scope) + 1), len(f.scope))) for name, f in likelihoods.items()}
         pinned = {factor: seen[name].values for factor, name in self.pins.items()}
         arrays = list(pinned.values())
         for scope, names in self.groups:
@@ -113,12 +113,12 @@ class Senses:
         """(joint state, agent)."""
         return total((joint * jnp.log(joint + DELTA))[self.of_state], 0)
 
-    def outcome_entropy(self, joint: Array, beliefs: Array) -> Array:
-        """(policy, agent), from (joint state, policy, agent) beliefs."""
-        predicted = sum(joint[column][:, None] * beliefs[self.pairs[column, 0]] for column in self.of_outcome) if len(self.of_outcome) <= 16 else (
-            joint[self.of_outcome][:, :, None] * beliefs[self.pairs[self.of_outcome, 0]]
-        ).sum(0)
-        return -(predicted * jnp.log(predicted + DELTA)).sum(0)
+    def information_gain(self, joint: Array, negative_ambiguity: Array, beliefs: list[Array]) -> Array:
+        """(policy, agent), from each factor's (state, policy, agent) beliefs."""
+        states = flat_outer(beliefs)
+        likely = jnp.where(states > DELTA, states, 0.0)
+        predicted = folded(joint[self.of_outcome][:, :, None] * likely[self.pairs[self.of_outcome, 0]])
+        return folded(likely * negative_ambiguity[:, None]) - folded(predicted * jnp.log(predicted + DELTA))
 
 
 def _padded_groups(group: Array) -> Array:

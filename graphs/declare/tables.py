@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array, namespace, stack
+from graphs.arrays import Array, namespace, stack, total
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import DISCRETE, Node, Rule
 from graphs.declare.parameters import Values, as_array, untraceable
@@ -145,7 +145,7 @@ def evaluate(blueprint: Blueprint, node: Node, rule: Rule, values: Values, input
         raise untraceable(f"the parameters in node '{node.name}'") from error
     except ModelError as error:
         raise ModelError(f"Node '{node.key(rule)}': {error}") from None
-    return table / table.sum(-2, keepdims=True) if node.kind == "chance" else table
+    return table / total(table, table.ndim - 2)[..., None, :] if node.kind == "chance" else table
 
 
 def log_likelihood(

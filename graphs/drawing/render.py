@@ -140,7 +140,7 @@ def paint_key(axes: Axes, glyphs: list[Glyph], width: float) -> float:
 def render(sketches: list[Sketch]) -> Figure:
     """The panels side by side, with a key below."""
     with styled():
-        figure = Figure()
+        figure = Figure(label=" ".join(sketch.description for sketch in sketches))
         panels = [figure.add_axes((0, 0, 1, 1), label=str(index)) for index in range(len(sketches) + 1)]
         boxes = [paint_panel(axes, sketch, index) for index, (axes, sketch) in enumerate(zip(panels, sketches, strict=False))]
         sizes = [box[1] - box[0] for box in boxes]

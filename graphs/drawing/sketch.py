@@ -59,6 +59,11 @@ class Sketch:
     plates: dict[str, list[str]] = field(default_factory=dict)
 
     @property
+    def description(self) -> str:
+        edges = sorted(f"{a} → {b}" + f" ({mark})" * bool(mark) for a, b, mark in self.graph.edges(data="mark"))
+        return f"{self.title or 'A graph'} with the edges {', '.join(edges) or 'none'}."
+
+    @property
     def glyphs(self) -> dict[str, Glyph]:
         return dict(self.graph.nodes(data="glyph"))
 

@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from graphs.arrays import Array, logsumexp, total
+from graphs.arrays import Array, dot, logsumexp, total
 
 Axes = tuple[int, ...]
 
@@ -71,8 +71,19 @@ class Contraction:
         return logsumexp(joint, self.summed) if self.summed else joint
 
     def traced(self, *arrays: Array) -> Array:
-        first, *rest = self.aligned(arrays)
-        return total(first * rest[0] if rest else first, self.summed)
+        if len(arrays) == 1:
+            return total(self.aligned(arrays)[0], self.summed)
+        left, right = self.operands
+        for side, (own, other) in enumerate(((left, right), (right, left))):
+            if alone := [place for place, axis in enumerate(own) if axis not in (*other, *self.result)]:
+                scopes, reduced = list(self.operands), list(arrays)
+                scopes[side] = tuple(axis for place, axis in enumerate(own) if place not in alone)
+                reduced[side] = total(arrays[side], alone)
+                return Contraction.of(scopes, self.result, dict(enumerate(self.sizes))).traced(*reduced)
+        if self.summed and min(array.shape[-1] for array in arrays) == 1 and not self.matrix.stacked:
+            return self.matrix(*arrays)
+        views = self.aligned(arrays)
+        return total(dot(views[0], views[1], self.summed[-1]), self.summed[:-1]) if self.summed else views[0] * views[1]
 
     def eager(self, *arrays: Array) -> Array:
         if len(arrays) == 1:

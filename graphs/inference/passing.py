@@ -7,7 +7,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from graphs.arrays import Array, largest_change, namespace, normalise, product, repeat, softmax, total
+from graphs.arrays import Array, folded, largest_change, namespace, normalise, product, repeat, softmax, total
 from graphs.inference.sum_product import Factor, expect
 
 FLOOR = 1e-16
@@ -55,7 +55,7 @@ class Passing:
     def sweep(self, sites: Sequence[Site], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
         """Visit each site once. The negative free energy is summed only if `scored`."""
         beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
-        xp, energy = namespace(list(old)), 0.0
+        xp, energy, terms = namespace(list(old)), 0.0, []
         for site in sites:
             keep, now = [site.variable], beliefs[site.variable]
             priors = [expect(factor, beliefs, keep) for factor in (site.forward, *site.backward)]
@@ -68,15 +68,17 @@ class Passing:
                 growth = product(prior + FLOOR for prior in priors) * (likelihood / (now + FLOOR)) ** messages
                 weights = (now + FLOOR) * root(growth, self.tau)
                 beliefs[site.variable] = weights / total(weights, 0)
-                if not scored:
-                    continue
-                gradient, evidence = xp.log(growth), xp.log(likelihood) if site.shared else 0.0
+                terms += [(now / 2, growth), *([(-site.shared * now, likelihood)] if site.shared and likelihoods else [])]
             else:
                 evidence = sum(map(floored_log, likelihoods))
                 pull = sum(weight * floored_log(prior) for weight, prior in zip([1, *heard], priors, strict=True))
                 gradient = pull + messages * (evidence - floored_log(now))
                 beliefs[site.variable] = softmax(floored_log(now) + gradient / self.tau)
-            energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
+                energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
+        if scored and terms:
+            # One logarithm over all sites, which XLA vectorises as it does not many small ones.
+            weight, argument = map(xp.concatenate, zip(*(xp.broadcast_arrays(*term) for term in terms), strict=True))
+            energy = energy + folded(weight * xp.log(argument))
         return list(beliefs.values()), energy
 
     def run(self, sites: Sequence[Site], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:

@@ -156,8 +156,8 @@ class Program:
             heavy = weights > 1e-12 * weights.max()
             for name, (low, high) in span.items():
                 least, most, width = points[name][heavy].min(0), points[name][heavy].max(0), widths[name]
-                new_low = np.where(least < low + width, low - (high - low) / 2, least - 2 * width)
-                new_high = np.where(most > high - width, high + (high - low) / 2, most + 2 * width)
+                new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
+                new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
                 framed &= bool(((new_low > low - 2 * width) & (new_high < high + 2 * width) & (new_high - new_low > 0.7 * (high - low))).all())
                 span[name] = new_low, new_high
             if framed:

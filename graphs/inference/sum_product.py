@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from graphs.arrays import Array, log, logsumexp, namespace, total
+from graphs.arrays import Array, dot, log, logsumexp, namespace, total
 from graphs.errors import ModelError
 from graphs.inference.elimination import Plan, Scope, plan
 
@@ -140,7 +140,7 @@ def expect(factor: Factor, beliefs: Mapping[Hashable, Array], keep: Sequence[Has
     values, axes = factor.values, len(factor.scope)
     for axis in reversed(range(axes)):
         if factor.scope[axis] not in keep:
-            values = total(values * spread(beliefs[factor.scope[axis]], axis, axes), axis)
+            values = dot(values, spread(beliefs[factor.scope[axis]], axis, axes), axis)
             axes -= 1
     return values
 
@@ -150,4 +150,13 @@ def outer(vectors: Sequence[Array]) -> Array:
     joint = np.ones(1)
     for axis, vector in enumerate(vectors):
         joint = joint * spread(vector, axis, len(vectors))
+    return joint
+
+
+def flat_outer(vectors: Sequence[Array]) -> Array:
+    """`outer` with one axis for the joint state, which XLA loops over far faster than over many short ones."""
+    joint = vectors[0]
+    for vector in vectors[1:]:
+        wider = joint[:, None] * vector
+        joint = wider.reshape(-1, *wider.shape[2:])
     return joint

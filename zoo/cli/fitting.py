@@ -70,7 +70,7 @@ def fit(
     starts: Starts = 8,
     chains: int = 2,
     warmup: int = 200,
-    draws: int = 500,
+    draws: Annotated[int | None, Option(help="Draws a chain; by default as many as are needed, up to 4,000.")] = None,
     like: Annotated[str | None, Option(metavar="MODEL", help="For a baseline: the model whose task the data are from.")] = None,
     method: Method = None,
     seed: Seed = 0,

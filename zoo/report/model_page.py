@@ -79,10 +79,10 @@ def prose(model: Model, source: str) -> tuple[Markup, Markup]:
 def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the page shows of the paper, and what the index says of it."""
     assert (paper := model.paper)
-    attempts = {method: model.reproduction(method, seed, full) for method in dict.fromkeys([paper.method, "exact"])}
+    usual = model.reproduction(None, seed, full)
+    attempts = {method: usual.by(method) for method in (paper.method, "exact")}
     tables = {method: claims_as_data.table(model.name, method, paper.claims(attempt)) for method, attempt in attempts.items()}
     to_csv(pd.concat(tables.values()), folder / "claims.csv")
-    usual = attempts[model.task.method]
     finding, sentences = paper.findings(usual) if paper.findings else (None, [])
     content = {
         "figures": [keep_figure(folder, figure) for figure in paper.figures(usual)],

@@ -1,4 +1,10 @@
-"""Samples the hierarchical posterior with NumPyro's NUTS, one chain a core."""
+"""Samples the hierarchical posterior by Gibbs sampling, with NumPyro's NUTS for the population.
+
+People are independent given the population, so all take their own Metropolis step in one evaluation of the
+likelihood. That needs no gradient, which costs seven evaluations, and NUTS over everything needs dozens a draw.
+The population is also moved with the people in tow (interweaving, Yu and Meng 2011), which mixes well where their
+data say little. A Gaussian approximation only shapes the proposals; the target is the exact posterior.
+"""
 
 from __future__ import annotations
 
@@ -10,98 +16,185 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from jax.scipy.linalg import cho_solve, solve_triangular
-from numpyro.infer import NUTS, init_to_value
-from tqdm import tqdm
+from numpyro.infer.hmc import hmc
+from numpyro.infer.util import potential_energy
+from tqdm import trange
 
 from graphs.arrays import Array, to_numpy
-from graphs.parallel import on_all_cores
 from zoo.study.likelihood import Likelihood
 from zoo.study.population import EFFECT_SD, SPREAD_SD, Laplace, Units
+from zoo.study.space import Space
 
-ITERATIONS_A_CALL = 10
-
-
-def total_likelihood(likelihood: Likelihood, active: Array) -> Callable[[Array], Array]:
-    """The log likelihood of (parameter, unit) points, in chunks that stay in the cache."""
-    rule, size, groups = likelihood.rule, likelihood.rule.task.fitting_chunk, []
-    for band, batch in likelihood.batches.items():
-        if len(own := np.flatnonzero(likelihood.band[active] == band)):
-            width = -(-len(own) // -(-len(own) // size))
-            index = np.resize(own, (-(-len(own) // width), width))
-            chunks = jax.tree.map(lambda column, at=likelihood.place[active[index]]: np.moveaxis(column[..., at], -2, 0), batch)
-            groups.append((index, np.arange(index.size).reshape(index.shape) < len(own), chunks))
-
-    def with_gradient(points: Array) -> tuple[Array, Array]:
-        value, gradient = 0.0, jnp.zeros_like(points)
-        for index, real, chunks in groups:
-            totals, slopes = jax.lax.map(lambda job: rule.slopes(likelihood.values, points[:, job[0]], job[1])[:2], (index, chunks))
-            value += (totals * real).sum()
-            gradient = gradient.at[:, index].add(slopes.swapaxes(0, 1) * real)
-        return value, gradient
-
-    @jax.custom_vjp
-    def total(points: Array) -> Array:
-        return with_gradient(points)[0]
-
-    total.defvjp(with_gradient, lambda gradient, weight: (weight * gradient,))
-    return total
+PERSON_MOVES = 2
+FREEDOM = 4
+"""Of the Student's t around which a person moves; a likelihood that levels off gives heavy tails."""
+ACCEPTANCE = 0.33
 
 
-def hierarchical_model(likelihood: Likelihood, units: Units, guide: Laplace) -> Callable[[], None]:
-    """The exact posterior, in coordinates that the Gaussian approximation makes nearly independent and standard.
+def population_model(space: Space, design: Array) -> Callable[[Array], None]:
+    """The upper level, given each person's parameters. `design` is (person, term), with the mean first.
 
-    People are then neither centred nor non-centred, but each as far centred as their own data warrant.
+    The effects are sampled in standard errors from their least-squares values, so that one step size suits any SD.
     """
-    total, space = total_likelihood(likelihood, units.active), likelihood.space
-    information, root = units.by_person(guide.information), np.linalg.cholesky(guide.covariance)
+    estimator, root = regression(design)
 
-    def standard(name: str, shape: tuple[int, ...]) -> Array:
-        return numpyro.sample(name, dist.ImproperUniform(dist.constraints.real, (), shape))
-
-    def model() -> None:
-        effects = guide.effects + (root @ standard("effect_noise", (len(root),))).reshape(guide.effects.shape)
+    def model(people: Array) -> None:
         spread = numpyro.sample("spread", dist.HalfNormal(SPREAD_SD).expand([len(space)]).to_event())
-        shift = units.design @ effects
-        pull = jax.ops.segment_sum(guide.pull - jnp.einsum("uab,ub->ua", guide.information, shift), units.person, units.people)
-        lower = jnp.linalg.cholesky(information + jnp.diag(spread**-2))
-        noise = solve_triangular(lower, standard("person_noise", (units.people, len(space)))[..., None], lower=True, trans=1)
-        deviations = (cho_solve((lower, True), pull[..., None]) + noise)[..., 0]
-        points = numpyro.deterministic("points", shift + deviations[units.person])
-        numpyro.deterministic("effects", effects)
+        errors = numpyro.sample("errors", dist.ImproperUniform(dist.constraints.real, (), (len(root), len(space))))
+        effects = estimator @ people + root @ errors * spread
+        numpyro.factor("volume", len(root) * jnp.log(spread).sum())
         numpyro.factor("means", sum(space.log_prior(axis, own) for axis, own in zip(space.axes, effects[0], strict=True)))
         numpyro.factor("contrasts", dist.Normal(0, EFFECT_SD).log_prob(effects[1:]).sum())
-        numpyro.factor("people", dist.Normal(0, spread).log_prob(deviations).sum() - jnp.log(jnp.einsum("paa->pa", lower)).sum())
-        numpyro.factor("responses", total(points.T))
+        numpyro.sample("people", dist.Normal(design @ effects, spread).to_event(), obs=people)
 
     return model
 
 
-def sample(model: Callable[[], None], start: dict[str, Array], chains: int, warmup: int, draws: int, seed: int) -> dict[str, Array]:
-    """(chain, draw, ...) arrays for the model's sites, with `diverging` and `steps`. Chains start apart, around `start`."""
-    rng, states = np.random.default_rng(seed), []
-    kernel = NUTS(model, step_size=0.2, target_accept_prob=0.85, init_strategy=init_to_value(values=start))
-    for key in jax.random.split(jax.random.key(seed), chains):
-        point = {name: own + rng.normal(0, 0.2 if name == "spread" else 0.7, own.shape) for name, own in (start | {"spread": np.log(start["spread"])}).items()}
-        states.append(kernel.init(key, warmup, point, (), {}))
-    finish = kernel.postprocess_fn((), {})
+def regression(design: Array) -> tuple[Array, Array]:
+    """The estimator, and a root of its covariance. A small ridge allows terms that overlap."""
+    covariance = np.linalg.inv(design.T @ design + 0.1 * np.eye(design.shape[1]))
+    return covariance @ design.T, np.linalg.cholesky(covariance)
 
-    def iterate(state: Any, _: None) -> Any:
-        state = kernel.sample(state, (), {})
-        return state, finish(state.z) | {"diverging": state.diverging, "steps": state.num_steps}
 
-    # Compiled here, since NumPyro cannot be traced from several threads.
-    advance = jax.jit(lambda state: jax.lax.scan(iterate, state, length=ITERATIONS_A_CALL)).lower(states[0]).compile()
-    calls = -(-(warmup + draws) // ITERATIONS_A_CALL)
-    with tqdm(total=chains * calls * ITERATIONS_A_CALL, desc="sampling", leave=False, disable=None) as progress:
+class Chains:
+    """Every array starts with the chain. The state is `effects`, `log_spread` and each person's `deviations`."""
 
-        def run(state: Any) -> Any:
-            state, kept = advance(state)
-            progress.update(ITERATIONS_A_CALL)
-            return state, to_numpy(kept)
+    def __init__(self, likelihood: Likelihood, units: Units, guide: Laplace, chains: int, warmup: int, seed: int) -> None:
+        self.likelihood, self.units, self.guide, self.rng = likelihood, units, guide, np.random.default_rng(seed)
+        self.size, self.information = len(likelihood.space), units.by_person(guide.information)
+        first = units.design[np.flatnonzero(np.diff(units.person, prepend=-1))]
+        self.between = (first[units.person] == units.design).all(0)
+        self.design = first[:, self.between]
+        self.estimator, self.root = regression(self.design)
+        reliability = 1 - np.einsum("paa->pa", guide.uncertainty) / guide.spread**2
+        self.doubt = (2 * (reliability**2).sum(0) + 2) ** -0.5  # the posterior SD of each log SD, roughly
+        # Chains start further apart than the approximation expects, so that R-hat can tell if they never meet.
+        noise = self.rng.multivariate_normal(np.zeros(guide.effects.size), guide.covariance, chains)
+        self.effects = guide.effects + 1.5 * noise.reshape(chains, *guide.effects.shape)
+        self.log_spread = np.log(guide.spread) + 1.5 * self.doubt * self.rng.normal(size=(chains, self.size))
+        self.deviations = self.placed(self.rng.normal(size=(chains, units.people, self.size)), *self.frame(self.effects, self.log_spread))
+        self.totals = self.evaluate(self.effects, self.deviations)
+        self.person_step, self.group_step = np.full((chains, units.people), 0.6), np.ones((self.size, chains))
+        self._start_nuts(chains, warmup, seed)
 
-        blocks = []
-        for _ in range(calls):
-            states, kept = map(list, zip(*on_all_cores(run, states), strict=True))
-            blocks.append(jax.tree.map(lambda *own: np.stack(own), *kept))
-    return jax.tree.map(lambda *own: np.concatenate(own, axis=1)[:, warmup : warmup + draws], *blocks)
+    def _start_nuts(self, chains: int, warmup: int, seed: int) -> None:
+        model = population_model(self.likelihood.space, self.design)
+
+        def potential(people: Array) -> Callable[[dict[str, Array]], Array]:
+            return lambda upper: potential_energy(model, (people,), {}, upper)
+
+        start, advance = hmc(potential_fn_gen=potential)
+
+        def from_here(state: Any, upper: dict[str, Array], people: Array) -> Any:
+            energy, gradient = jax.value_and_grad(potential(people))(upper)
+            return advance(state._replace(z=upper, z_grad=gradient, potential_energy=energy), (people,))
+
+        def begin(key: Array, upper: dict[str, Array], people: Array) -> Any:
+            return start(upper, warmup, step_size=0.05, target_accept_prob=0.9, max_tree_depth=6, model_args=(people,), rng_key=key)
+
+        here = self.upper(self.effects, self.log_spread, self.deviations)
+        self.nuts_state = jax.jit(jax.vmap(begin))(jax.random.split(jax.random.key(seed), chains), *here)
+        self.nuts_step = jax.jit(jax.vmap(from_here))
+        self.energy = jax.jit(jax.vmap(lambda upper, people: potential(people)(upper)))
+
+    def upper(self, effects: Array, log_spread: Array, deviations: Array) -> tuple[dict[str, Array], Array]:
+        people = self.design @ effects[:, self.between] + deviations
+        errors = np.linalg.solve(self.root, effects[:, self.between] - self.estimator @ people) / np.exp(log_spread)[:, None]
+        return {"errors": errors, "spread": log_spread}, people
+
+    def points(self, effects: Array, deviations: Array) -> Array:
+        return self.units.design @ effects + deviations[:, self.units.person]
+
+    def evaluate(self, effects: Array, deviations: Array) -> Array:
+        """(chain, unit) log likelihoods."""
+        points = self.points(effects, deviations)
+        totals = self.likelihood.totals(points.reshape(-1, self.size).T, np.tile(self.units.active, len(points)))
+        return np.nan_to_num(totals, nan=-1e300, neginf=-1e300).reshape(points.shape[:2])
+
+    def frame(self, effects: Array, log_spread: Array) -> tuple[Array, Array]:
+        """The centre of each person's approximate posterior, and the Cholesky factor of its precision."""
+        shifted = self.guide.pull[:, None] - np.einsum("uab,cub->uca", self.guide.information, self.units.design @ effects)
+        precision = self.information + np.exp(-2 * log_spread)[:, None, None] * np.eye(self.size)
+        return np.linalg.solve(precision, self.units.by_person(shifted).swapaxes(0, 1)[..., None])[..., 0], np.linalg.cholesky(precision)
+
+    def standardised(self, centre: Array, lower: Array) -> Array:
+        return np.einsum("cpba,cpb->cpa", lower, self.deviations - centre)
+
+    @staticmethod
+    def placed(noise: Array, centre: Array, lower: Array) -> Array:
+        return centre + np.linalg.solve(lower.swapaxes(2, 3), noise[..., None])[..., 0]
+
+    def accepted(self, log_ratio: Array) -> Array:
+        return np.log(self.rng.random(log_ratio.shape)) < log_ratio
+
+    def offer_to_people(self, deviations: Array, log_ratio: Array) -> Array:
+        totals = self.evaluate(self.effects, deviations)
+        taken = self.accepted(self.units.by_person((totals - self.totals).T).T + log_ratio)
+        self.deviations = np.where(taken[..., None], deviations, self.deviations)
+        self.totals = np.where(taken[:, self.units.person], totals, self.totals)
+        return taken
+
+    def move_people(self, adaptation: float) -> None:
+        """A Crank-Nicolson step, which leaves the Student's t around the approximation unchanged."""
+        frame, step = self.frame(self.effects, self.log_spread), self.person_step[..., None]
+        old = self.standardised(*frame)
+        scale = (FREEDOM + (old**2).sum(2)) / self.rng.chisquare(FREEDOM + self.size, old.shape[:2])
+        new = np.sqrt(1 - step**2) * old + step * np.sqrt(scale)[..., None] * self.rng.normal(size=old.shape)
+        deviations = self.placed(new, *frame)
+        reference = (FREEDOM + self.size) / 2 * np.log((FREEDOM + (new**2).sum(2)) / (FREEDOM + (old**2).sum(2)))
+        prior = ((self.deviations**2 - deviations**2) * np.exp(-2 * self.log_spread)[:, None]).sum(2) / 2
+        taken = self.offer_to_people(deviations, prior + reference)
+        self.person_step = (self.person_step * np.exp(adaptation * (taken - ACCEPTANCE))).clip(0.01, 1)
+
+    def redraw_people(self) -> None:
+        """One parameter of each person afresh from the population, which crosses plateaus and reaches other modes."""
+        chosen = self.rng.integers(self.size, size=(*self.deviations.shape[:2], 1)) == np.arange(self.size)
+        fresh = np.exp(self.log_spread)[:, None] * self.rng.normal(size=self.deviations.shape)
+        self.offer_to_people(np.where(chosen, fresh, self.deviations), 0.0)
+
+    def log_density(self, effects: Array, log_spread: Array, deviations: Array, lower: Array, totals: Array) -> Array:
+        """Of the population and the standardised people."""
+        within = -((effects[:, ~self.between] / EFFECT_SD) ** 2).sum((1, 2)) / 2
+        volume = -np.log(np.einsum("cpaa->cpa", lower)).sum((1, 2)) - len(self.root) * log_spread.sum(1)
+        return totals.sum(1) + within + volume - np.asarray(self.energy(*self.upper(effects, log_spread, deviations)))
+
+    def tow_people(self, parameter: int, adaptation: float) -> None:
+        """Move one parameter's effects and SD, while each person keeps their place in their own approximate posterior."""
+        step, (chains, terms, _) = self.group_step[parameter], self.effects.shape
+        root = np.linalg.cholesky(self.guide.covariance[parameter :: self.size, parameter :: self.size])
+        effects, log_spread = self.effects.copy(), self.log_spread.copy()
+        effects[:, :, parameter] += step[:, None] * self.rng.normal(size=(chains, terms)) @ root.T
+        log_spread[:, parameter] += step * self.doubt[parameter] * self.rng.normal(size=chains)
+        old, new = self.frame(self.effects, self.log_spread), self.frame(effects, log_spread)
+        deviations = self.placed(self.standardised(*old), *new)
+        totals = self.evaluate(effects, deviations)
+        before = self.log_density(self.effects, self.log_spread, self.deviations, old[1], self.totals)
+        taken = self.accepted(self.log_density(effects, log_spread, deviations, new[1], totals) - before)
+        for kept, offered in ((self.effects, effects), (self.log_spread, log_spread), (self.deviations, deviations), (self.totals, totals)):
+            kept[taken] = offered[taken]
+        step *= np.exp(adaptation * (taken - ACCEPTANCE))
+
+    def move_population(self) -> Array:
+        """By NUTS, with the people where they are; returns which chains diverged."""
+        upper, people = self.upper(self.effects, self.log_spread, self.deviations)
+        self.nuts_state = self.nuts_step(self.nuts_state, upper, jnp.asarray(people))
+        moved = to_numpy(self.nuts_state.z)
+        self.log_spread = np.array(moved["spread"])
+        self.effects[:, self.between] = self.estimator @ people + self.root @ moved["errors"] * np.exp(self.log_spread)[:, None]
+        self.deviations = people - self.design @ self.effects[:, self.between]
+        return np.asarray(self.nuts_state.diverging)
+
+    def iterate(self, adaptation: float) -> dict[str, Array]:
+        for _ in range(PERSON_MOVES):
+            self.move_people(adaptation)
+            self.redraw_people()
+        for parameter in range(self.size):
+            self.tow_people(parameter, adaptation)
+        found = {"diverging": self.move_population(), "effects": self.effects.copy(), "spread": np.exp(self.log_spread)}
+        return found | {"points": self.points(self.effects, self.deviations), "totals": self.totals.copy()}
+
+    def sample(self, iterations: int, adapt: bool = False) -> dict[str, Array]:
+        """(chain, draw, ...) arrays: `effects`, `spread`, each unit's `points` and `totals`, and `diverging`."""
+        progress = trange(iterations, desc="warming up" if adapt else "sampling", leave=False, disable=None)
+        kept = [self.iterate(adapt * (iteration + 1) ** -0.5) for iteration in progress]
+        return {name: np.stack([own[name] for own in kept], axis=1) for name in kept[0]}

@@ -16,17 +16,18 @@ from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count
 from graphs.inference.problem import MOST_SEED
 from graphs.inference.sum_product import MOST_CELLS
-from zoo.study import chains as sampler
 from zoo.study import psis
+from zoo.study.chains import Chains
 from zoo.study.climbing import Summit
 from zoo.study.fitting import Fit, estimates_table
 from zoo.study.intake import Data
-from zoo.study.likelihood import Likelihood, Rule
+from zoo.study.likelihood import Likelihood
 from zoo.study.model import Model
 from zoo.study.population import EFFECT_SD, SPREAD_SD, Laplace, Units, approximate, units_of
 
 LARGEST_R_HAT = 1.05
 FEWEST_EFFECTIVE = 100
+DRAWS_A_ROUND, MOST_DRAWS = 500, 4000
 
 
 def diagnose(draws: Array) -> tuple[Array, Array]:
@@ -77,16 +78,27 @@ def approximate_draws(guide: Laplace, units: Units, draws: int, seed: int) -> di
     return {"effects": effects[None], "spread": np.tile(guide.spread, (1, draws, 1)), "points": points.swapaxes(0, 1)[None]}
 
 
-def group_table(likelihood: Likelihood, units: Units, draws: dict[str, Array], sampled: bool) -> pd.DataFrame:
+def sampled(chains: Chains, warmup: int, draws: int | None) -> dict[str, Array]:
+    chains.sample(warmup, adapt=True)
+    kept = chains.sample(draws or DRAWS_A_ROUND)
+    while draws is None and kept["spread"].shape[1] < MOST_DRAWS:
+        (effects, ess), (spread, more_ess), (points, _) = (diagnose(kept[name]) for name in ("effects", "spread", "points"))
+        if max(effects.max(), spread.max(), points.max()) < LARGEST_R_HAT and min(ess.min(), more_ess.min()) >= FEWEST_EFFECTIVE:
+            break
+        kept = {name: np.concatenate([kept[name], more], axis=1) for name, more in chains.sample(DRAWS_A_ROUND).items()}
+    return kept
+
+
+def group_table(likelihood: Likelihood, units: Units, draws: dict[str, Array], by_chains: bool) -> pd.DataFrame:
     values = np.concatenate([draws["effects"], draws["spread"][:, :, None]], axis=2).swapaxes(2, 3)
     flat, terms = values.reshape(-1, *values.shape[2:]), [*units.terms, "SD between people"]
     mean = flat.mean(0)
     typical = [[axis.value(own[0] + (own[t] if t else 0)) for t in range(len(units.terms))] + [np.nan] for axis, own in zip(likelihood.space.axes, mean, strict=True)]
     low, high = np.quantile(flat, [0.025, 0.975], axis=0)
     columns = {"estimate": mean, "sd": flat.std(0), "low": low, "high": high, "p_positive": (flat > 0).mean(0), "typical": np.array(typical)}
-    if sampled:
+    if by_chains:
         columns["r_hat"], columns["ess"] = diagnose(values)
-    for name in ("p_positive", *(() if sampled else ("sd", "low", "high"))):
+    for name in ("p_positive", *(() if by_chains else ("sd", "low", "high"))):
         columns[name][:, -1] = np.nan
     index = pd.MultiIndex.from_product([likelihood.space.names, terms], names=["parameter", "term"])
     return pd.DataFrame({name: own.ravel() for name, own in columns.items()}, index)
@@ -104,16 +116,15 @@ def diagnosis(group: pd.DataFrame, person_r_hat: Array, diverging: Array) -> tup
 
 
 def as_tree(likelihood: Likelihood, units: Units, draws: dict[str, Array]) -> xr.DataTree:
-    space, points, sampled = likelihood.space, np.moveaxis(draws["points"], -1, 0), ("chain", "draw")
+    space, points, along = likelihood.space, np.moveaxis(draws["points"], -1, 0), ("chain", "draw")
     subjects = units.labels.iloc[units.active].astype(str).agg(" ".join, axis=1).to_list()
-    steps = {name: np.arange(size) for name, size in zip(sampled, points.shape[1:3], strict=True)}
-    posterior = {name: ((*sampled, "subject"), own) for name, own in space.values(points).items()}
-    posterior |= {"effect": ((*sampled, "term", "parameter"), draws["effects"]), "spread": ((*sampled, "parameter"), draws["spread"])}  # type: ignore[dict-item]
+    steps = {name: np.arange(size) for name, size in zip(along, points.shape[1:3], strict=True)}
+    posterior = {name: ((*along, "subject"), own) for name, own in space.values(points).items()}
+    posterior |= {"effect": ((*along, "term", "parameter"), draws["effects"]), "spread": ((*along, "parameter"), draws["spread"])}  # type: ignore[dict-item]
     groups = {"posterior": xr.Dataset(posterior, steps | {"subject": subjects, "term": units.terms, "parameter": space.names})}
     if "diverging" in draws:
-        totals = likelihood.gathered(Rule.total, points.reshape(len(space), -1), np.resize(units.active, points[0].size))
-        groups["log_likelihood"] = xr.Dataset({"responses": ((*sampled, "subject"), totals.reshape(points[0].shape))}, steps | {"subject": subjects})
-        groups["sample_stats"] = xr.Dataset({"diverging": (sampled, draws["diverging"]), "n_steps": (sampled, draws["steps"])}, steps)
+        groups["log_likelihood"] = xr.Dataset({"responses": ((*along, "subject"), draws["totals"])}, steps | {"subject": subjects})
+        groups["sample_stats"] = xr.Dataset({"diverging": (along, draws["diverging"])}, steps)
     return xr.DataTree.from_dict(groups)
 
 
@@ -129,16 +140,16 @@ def fit_group(
     priors: Mapping[str, Any] | None = None,
     chains: int = 2,
     warmup: int = 200,
-    draws: int = 500,
+    draws: int | None = None,
     starts: int = 4,
     seed: int = 0,
     method: Any = None,
 ) -> GroupFit:
     """`groups`, `covariates` and `condition` name columns of the data. `priors` are for the population's means.
 
-    `quick` gives a Gaussian approximation in place of NUTS, at about the cost of fitting people one by one.
+    Without `draws`, the chains run until they agree and have enough effective draws, up to 4,000 each. `quick` gives a Gaussian approximation in place of sampling, at about the cost of fitting people one by one.
     """
-    for what, count, least in (("chains", chains, 1), ("warmup", warmup, 1), ("draws", draws, 4), ("seed", seed, 0)):
+    for what, count, least in (("chains", chains, 1), ("warmup", warmup, 1), ("draws", MOST_DRAWS if draws is None else draws, 4), ("seed", seed, 0)):
         check_count(what, count, MOST_SEED, least)
     groups, covariates = ([own] if isinstance(own, str) else list(own) for own in (groups, covariates))
     units = units_of(data, model.task.rows_a_trial, groups, covariates, condition)
@@ -146,14 +157,13 @@ def fit_group(
     space = likelihood.space
     if not len(space):
         raise ModelError("A hierarchical fit needs at least one free parameter.")
-    if (needed := 4 * chains * (warmup + draws) * len(units.active) * len(space)) > MOST_CELLS:
+    if (needed := 4 * chains * (warmup + (draws or MOST_DRAWS)) * len(units.active) * len(space)) > MOST_CELLS:
         raise ModelError(f"These draws would need {needed / 2**27:.3g} GiB. Ask for fewer.")
     guide = approximate(likelihood, units, starts, seed)
     if quick:
-        drawn = approximate_draws(guide, units, draws, seed)
+        drawn = approximate_draws(guide, units, draws or DRAWS_A_ROUND, seed)
     else:
-        start = {"effect_noise": np.zeros(guide.effects.size), "spread": guide.spread, "person_noise": np.zeros_like(guide.deviations)}
-        drawn = sampler.sample(sampler.hierarchical_model(likelihood, units, guide), start, chains, warmup, draws, seed)
+        drawn = sampled(Chains(likelihood, units, guide, chains, warmup, seed), warmup, draws)
     group = group_table(likelihood, units, drawn, not quick)
     if quick:
         converged = np.full(len(units.active), guide.settled)
@@ -175,6 +185,6 @@ def fit_group(
     everyone[..., units.active] = np.moveaxis(flat, 2, 0)
     described = space.describe() | {"effects": f"Normal(0, {EFFECT_SD:g})", "SD between people": f"HalfNormal({SPREAD_SD:g})"}
     settings = {"estimate": "quick hierarchical" if quick else "hierarchical", "method": likelihood.rule.scheme.name, "seed": seed, "starts": starts}
-    settings |= {"groups": groups, "covariates": covariates, "condition": condition, "draws": draws, "priors": described}
+    settings |= {"groups": groups, "covariates": covariates, "condition": condition, "draws": drawn["spread"].shape[1], "priors": described}
     settings |= {} if quick else {"chains": chains, "warmup": warmup}
     return GroupFit(model, likelihood, table, points, settings, bad, group, [*bad, *good], as_tree(likelihood, units, drawn), everyone)

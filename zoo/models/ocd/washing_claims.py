@@ -23,12 +23,12 @@ CONDITIONS: dict[str, dict[str, Any]] = {
 COLUMNS = ("choice", "outcome", "true_dirt", "before_dirt", "mean_dirt", "sd_dirt", "predicted_dirt")
 
 
-def agents(attempt: Reproduction, method: str, **values: Any) -> Columns:
-    return attempt.model.run(200, seed=attempt.seed, method=method, columns=COLUMNS, **values)
+def agents(attempt: Reproduction, **values: Any) -> Columns:
+    return attempt.model.run(200, seed=attempt.seed, method=attempt.method, columns=COLUMNS, **values)
 
 
 def condition(attempt: Reproduction, name: str, method: str | None = None, **more: Any) -> Columns:
-    return attempt.once(agents, method or attempt.method, **CONDITIONS[name], **more)
+    return attempt.by(method or attempt.method).once(agents, **CONDITIONS[name], **more)
 
 
 def washes(run: Columns) -> Array:
@@ -91,7 +91,7 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
         return Panel(f"{name[0].upper()}{name[1:]}: {run['choice'].sum()} washes", "step", "dirt", layers, (-6, 32))
 
     doubts = [1.0, 3.0, 10.0, 30.0, 100.0]
-    counts = [washes(attempt.once(agents, attempt.method, b=b)) for b in doubts]
+    counts = [washes(attempt.once(agents, b=b)) for b in doubts]
     rising = line(doubts, np.mean(counts, 1), spread=np.std(counts, 1))
     yield Figure(
         "Washing",

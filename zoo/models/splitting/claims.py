@@ -1,9 +1,10 @@
-"""The claims of Story et al. (2023) from simulation, judged on the mean of sampled runs."""
+"""The claims of Story et al. (2023); those from simulation are judged on the mean of sampled runs."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from graphs.arrays import Array
+from zoo.models.splitting import study
 from zoo.models.splitting.measures import Impressions, condition, over, per_trial, walk
 from zoo.study.claims import Claim, Range, above, below, near
 from zoo.study.reproduction import Reproduction
@@ -107,3 +108,4 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         above(0.1),
         note="Under exact inference, external states absorb the evidence against it.",
     )
+    yield from study.claims(attempt)

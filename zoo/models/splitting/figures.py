@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from zoo.models.splitting import study
 from zoo.models.splitting.graph import CIRCUMSTANCES, INTENTIONS, PERSONS
 from zoo.models.splitting.measures import condition, walk
 from zoo.study.figures import Figure, Panel, heat, line, points
@@ -82,3 +83,4 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
         "agent less so. Means of 240 runs.",
         [Panel("a. Learning rate", "ψ_Bad", "learning rate", rates), Panel("b. Uncertainty", "ψ_Bad", "entropy (nats)", doubts)],
     )
+    yield from study.figures(attempt)

@@ -6,7 +6,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 from jax.nn import softmax
-from jax.scipy.special import ndtr
+from jax.scipy.special import erf
 
 from graphs import Counts, Network, Parameter, first, previous
 from graphs.arrays import Array
@@ -123,11 +123,11 @@ def impressions() -> Network:
 
 def harm_table(threshold: Array, p: Any) -> Array:
     """Harm follows when the other's aversion to it, a Gaussian cut to (0, 1), falls below the threshold."""
-    mean = np.clip(np.arange(11)[:, None] + 2 * (np.arange(5) - 2), 0, 10) / 10
-    sd = 0.1 / jnp.sqrt(p.pi_o1)
-    lowest = ndtr(-mean / sd)
-    harm = 1e-6 + (1 - 2e-6) * (ndtr((threshold - mean) / sd) - lowest) / (ndtr((1 - mean) / sd) - lowest)
-    return jnp.stack([1 - harm, harm], axis=-1)
+    means, sd = np.linspace(0, 1, 11), 0.1 / jnp.sqrt(p.pi_o1)
+    lowest, below, highest = (erf((edge - means) / sd / np.sqrt(2)) for edge in (0, threshold, 1))
+    harm = 1e-6 + (1 - 2e-6) * (below - lowest) / (highest - lowest)
+    aversion = np.clip(np.arange(11)[:, None] + 2 * (np.arange(5) - 2), 0, 10)
+    return harm[aversion][..., None] * np.array([-1, 1]) + np.array([1, 0])
 
 
 def moral_inference() -> Network:

@@ -1,0 +1,186 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.io
+from pgmpy.inference import VariableElimination
+from support import DATA, close, needs_data
+
+import graphs
+import zoo
+from graphs import ModelError
+from graphs.arrays import float64
+from zoo.models.delusion.tasks import changing_order, score
+from zoo.study import simulation
+
+
+def tiny(**more):
+    rng = np.random.default_rng(0)
+    arrays = {
+        "A": [rng.dirichlet([1, 1, 1], (2, 2)).transpose(2, 0, 1)],
+        "B": [rng.dirichlet([1, 1], (2, 2)).transpose(2, 0, 1), rng.dirichlet([1, 1], (2, 1)).transpose(2, 0, 1)],
+        "C": [np.array([2.0, 0, -2])],
+        "V": np.array([[[0, 0], [0, 0]], [[1, 0], [0, 0]], [[1, 0], [1, 0]]]),
+    }
+    return arrays | more
+
+
+def as_struct(arrays, trials=2, **fields):
+    def cell(listed):
+        made = np.empty((1, len(listed)), object)
+        for index, own in enumerate(listed):
+            made[0, index] = own
+        return made
+
+    fields = {name: cell(arrays[name]) for name in "ABC"} | {"V": arrays["V"].swapaxes(0, 1) + 1} | fields
+    return np.array([[tuple(fields.values())] * trials], [(name, object) for name in fields])
+
+
+def test_exact_inference_gives_each_policy_its_true_marginals_and_evidence():
+    agent, outcomes = graphs.from_arrays(**tiny(zeta=np.inf)), [0, 2, 1]
+    run = agent.run(1, {"outcome1": [outcomes]}, method="exact")
+    oracle, seen = VariableElimination(agent.beliefs.to_pgmpy()), {f"outcome1[{t}]": o + 1 for t, o in enumerate(outcomes)}
+    for policy, moves in enumerate(tiny()["V"]):
+        controls = {f"state1_control[{t}]": move + 1 for t, move in enumerate(moves[:, 0])}
+        close(run.detail["free_energy"][0, -1, policy], np.log(oracle.query(list(seen), controls, show_progress=False).get_value(**seen)))
+        for step in range(3):
+            expected = oracle.query([f"state2[{step}]"], seen | controls, show_progress=False).values
+            close(run.detail["beliefs_by_policy"]["state2"][0, step, :, policy], expected)
+
+
+def test_zero_counts_stay_zero():
+    net = graphs.Network()
+    net.chance("state", ["a", "b"], [0.6, 0.4])
+    net.chance("sign", ["a", "b"], np.eye(2), parents=["state"], learning=graphs.Counts())
+    for method in ("exact", "marginal"):
+        counts = graphs.learn(net, pd.DataFrame({"sign": ["a", None] * 50}), method).counts["sign"].to_numpy()
+        assert counts[0, 1] == counts[1, 0] == 0
+        assert counts[0, 0] > 50
+
+
+def test_a_carried_posterior_is_bayes_on_all_trials():
+    net = graphs.Network()
+    net.chance("coin", ["fair", "bent"], [0.5, 0.5], learning=graphs.Carry())
+    net.chance("toss", ["heads", "tails"], [[0.5, 0.5], [0.9, 0.1]], parents=["coin"])
+    history = graphs.learn(net, pd.DataFrame({"toss": ["heads", "heads", "tails"]}))
+    close(history["coin"]["bent"].iloc[-1], 0.081 / (0.081 + 0.125))
+    close(history.log_evidence.sum(), np.log((0.081 + 0.125) / 2))
+
+
+def test_a_forbidden_policy_is_never_chosen_and_gradients_stay_finite():
+    model = zoo.Model.of(graphs.from_arrays(**tiny(E=[0, 1, 1], alpha=0.05))).free("alpha", "beta")
+    data = model.simulate(4, trials=50)
+    assert (data["state1_control_0"] == 2).all()
+    assert np.isfinite(model.fit(data, starts=1).estimates[["alpha", "beta", "log_likelihood"]]).all(axis=None)
+
+
+def test_an_intervention_starts_after_its_count_and_lasts():
+    base = graphs.from_arrays(**tiny())
+    agent = base.variant(lambda own: setattr(own, "interventions", [graphs.Intervention({"beta": lambda p: 4 * p.beta}, after=3)]))
+    run = agent.run(6)
+    assert run.measures["intervened"].tolist() == [False] * 3 + [True] * 3
+    close(run.precision, base.run(6, {"beta": [1, 1, 1, 4, 4, 4]}).precision)
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda own: own.world.remove("affect"), "'affect', which the world lacks"),
+        (lambda own: own.beliefs.replace("liking", parents=["context"]), "'liking' is a preference"),
+        (lambda own: setattr(own, "mind", graphs.ActiveInference({"odd": {"move": ["cue9"]}})), "Unknown option 'cue9'"),
+    ],
+)
+def test_an_unfit_agent_is_refused(edit, message):
+    with pytest.raises(ModelError, match=message):
+        zoo.load("reversal").variant(edit)
+
+
+def test_more_cues():
+    run = zoo.load("checking", cues=3, b=0.7).simulate(4, trials=6)
+    assert {"p_choice_cue3", "p_context_cue3"} <= set(run)
+    assert (run["choice"] == "check").mean() > 0.5
+
+
+def test_replay_keeps_what_is_given_and_samples_the_rest(tmp_path):
+    scipy.io.savemat(tmp_path / "in.mat", {"MDP": as_struct(tiny(), o=np.array([[3.0, 0, 1]]), u=np.array([[2.0], [1.0]]))})
+    graphs.replay(tmp_path / "in.mat", tmp_path / "out.mat")
+    for trial in scipy.io.loadmat(tmp_path / "out.mat")["MDP"][0]:
+        assert (trial["o"][0, 0], trial["o"][0, 2], trial["u"][0, 0]) == (3, 1, 2)
+        assert trial["o"][0, 1] in (1, 2, 3)
+        assert (trial["s"].shape, trial["u"].shape, trial["P"].shape, trial["Q"][0, 0].shape) == ((2, 3), (2, 2), (2, 1, 2), (2, 3, 3))
+
+
+@pytest.mark.parametrize(("field", "message"), [("link", "'link'"), ("U", "'U'"), ("c", "'c'"), ("o", "'o' holds 7")])
+def test_replay_refuses_by_name(tmp_path, field, message):
+    scipy.io.savemat(tmp_path / "in.mat", {"MDP": as_struct(tiny(), **{field: np.array([[7.0]])})})
+    with pytest.raises(ModelError, match=f"in.mat.*{message}"):
+        graphs.replay(tmp_path / "in.mat", tmp_path / "out.mat")
+    assert not (tmp_path / "out.mat").exists()
+
+
+@needs_data
+def test_replay_matches_spm_on_its_own_maze(cli):
+    cli("replay", DATA / "spm/tmaze.mat", "--out", "solved.mat")
+    cli("draw", DATA / "spm/tmaze.mat", "--out", "maze.svg")
+    ours, theirs = (scipy.io.loadmat(path)["MDP"] for path in ("solved.mat", DATA / "spm/tmaze.solved.mat"))
+    assert ours.shape == theirs.shape
+    for field in theirs.dtype.names:
+        for found, expected in zip(ours[field][0], theirs[field][0], strict=True):
+            for pair in zip(found[0], expected[0], strict=True) if expected.dtype == object else [(found, expected)]:
+                close(*pair, 1e-6, field)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pymdp_takes_our_arrays_and_gives_them_back():
+    from pymdp.agent import Agent
+
+    model = zoo.load("checking", b=0.7)
+    theirs = Agent(**graphs.to_pymdp(model))
+    context = theirs.infer_states([np.array([3]), np.array([0])], theirs.D)[1]
+    close(np.ravel(context), graphs.infer(model, {"place[0]": "hint1"})["context[0]"], 1e-5)
+    for source in (theirs, graphs.to_pymdp(model)):
+        back = graphs.from_pymdp(source).beliefs
+        for new, old in (("state1", "position"), ("state2", "context"), ("outcome1", "place"), ("outcome2", "affect")):
+            close(back.table(new), model.declaration.beliefs.table(old), 1e-6)
+
+
+@float64
+def on_the_papers_stream(seeds, advisors, cards, columns, treated=False, **values):
+    """The paper draws 24 numbers a trial: states (not at the first step), outcomes, then the action."""
+    model, batch, _ = zoo.load("delusion", affect="mood" in values, treated=treated).batch(None, values)
+    nodes = list(model.declaration.world.blueprint.nodes)
+    used = np.array([[name not in ("trust", "pick", "feel") and (step > 0 or nodes.index(name) >= 8) for name in nodes] + [step < 2] for step in range(3)])
+    uniforms = np.zeros((250, used.size, len(seeds)))
+    uniforms[:, used.ravel()] = np.stack([np.random.RandomState(seed).random_sample((250, 24)) for seed in seeds], -1)
+    parts = [
+        simulation.play(model.task, model.scheme(), columns, simulation.some_agents(batch, own), {"advisor": advisors[:, own], "card": cards[:, own]}, uniforms[..., own])
+        for own in np.array_split(np.arange(len(seeds)), max(1, len(seeds) // 36))
+    ]
+    return {name: np.concatenate([part[name] for part in parts], -1) for name in columns}
+
+
+@needs_data
+def test_the_agent_of_figure_4c_replays():
+    case = json.loads((DATA / "replay/fig4C.json").read_text())
+    names = {"prior_trust": "prior_trust", "posterior_trust": "posterior_trust", "w_final": "precision", "e": "habit"}
+    scheduled = (np.array(case[name])[:, None] for name in ("initial_advisor", "card"))
+    run = on_the_papers_stream([case["seed"]], *scheduled, list(names.values()), **case["task_parameters"])
+    for field, column in names.items():
+        close(run[column][..., 0], case["expected"][field], 1e-6, field)
+
+
+@needs_data
+@pytest.mark.slow
+@pytest.mark.parametrize(("number", "deluded"), [(0, 0), (1, 13), (2, 10), (3, 31), (4, 5)])
+def test_the_populations_of_table_1_replay(number, deluded):
+    content = json.loads((DATA / "replay/populations.json").read_text())
+    population = list(content["sets"].values())[number]
+    agents = pd.DataFrame(population["rows"], columns=population["columns"]).dropna(axis=1)
+    orders = np.array([changing_order(250, n) for n in agents.get("initial_consistency", [125] * 972)]).T
+    values = {name: agents[name].to_numpy() for name in agents if name not in ("initial_consistency", "n_false", "n_correct", "deluded")}
+    advisors, cards = (orders < 125) * int(population["changing"]), np.array(content["card"])[orders]
+    run = on_the_papers_stream(range(1, 973), advisors, cards, ["outcome", "posterior_trust", "false_inference"], population["treated"], **values)
+    assert run["false_inference"].sum(0).tolist() == agents["n_false"].tolist()
+    assert (run["outcome"] == 0).sum(0).tolist() == agents["n_correct"].tolist()
+    assert score(run, 0.5 if population["changing"] else 1.0)["deluded"].sum() == deluded
