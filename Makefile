@@ -20,6 +20,7 @@ lint: $(VENV)/.installed
 
 bench: $(VENV)/.installed
 	$(BIN)/pip install --quiet --editable ".[bench]"
+	$(BIN)/pip install --quiet --no-deps particles==0.4  # it runs on NumPy 2, but declares otherwise
 	$(BIN)/python -m benchmarks $(ARGS)
 
 diagrams: $(VENV)/.installed

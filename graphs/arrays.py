@@ -50,7 +50,9 @@ def total(array: Array, axes: int | Iterable[int]) -> Array:
         return array.sum(axes)
     for axis in sorted(axes, reverse=True):
         if array.shape[axis] <= LONGEST_UNROLLED:
-            array = functools.reduce(operator.add, (jax.lax.index_in_dim(array, i, axis, False) for i in range(array.shape[axis])))
+            array = functools.reduce(
+                operator.add, (jax.lax.index_in_dim(array, i, axis, False) for i in range(array.shape[axis]))
+            )
         else:
             array = array.sum(axis)
     return array
@@ -74,16 +76,16 @@ def dot(a: Array, b: Array, axis: int) -> Array:
 
 
 def normalise(weights: Array, axis: int = 0) -> Array:
-    """Scale to sum to 1 along an axis; a column of zeros becomes uniform."""
+    """Scale to sum to 1 along an axis; a column of zeros becomes uniform, and NaN stays NaN."""
     xp = namespace(weights)
     mass = xp.expand_dims(total(weights, axis), axis)
-    return xp.where(mass > 0, weights / xp.where(mass > 0, mass, 1.0), 1.0 / weights.shape[axis])
+    return xp.where(mass == 0, 1.0 / weights.shape[axis], weights / xp.where(mass == 0, 1.0, mass))
 
 
 def log(array: Array, at_zero: float = -np.inf) -> Array:
     """A logarithm that neither warns nor spoils gradients at zero."""
     xp = namespace(array)
-    return xp.where(array > 0, xp.log(xp.where(array > 0, array, 1.0)), at_zero)
+    return xp.where(array <= 0, at_zero, xp.log(xp.where(array <= 0, 1.0, array)))
 
 
 def peak(logs: Array, axes: int | tuple[int, ...]) -> Array:

@@ -17,7 +17,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_all_cores(work: Callable[[Job], Result], jobs: Sequence[Job], label: str = "", workers: int = 0) -> Iterator[Result]:
+def on_all_cores(
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str = "", workers: int = 0
+) -> Iterator[Result]:
     """Results in order, in double precision. A bar appears on a terminal if the work lasts."""
     if len(jobs) == 1:
         yield float64(work)(jobs[0])

@@ -8,7 +8,9 @@ from types import SimpleNamespace
 import pytest
 
 # Workers and subprocesses share their compilations, and the user's own cache is left alone.
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir(), f"beliefzoo-tests-{Path.home().name}")))
+os.environ.setdefault(
+    "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir(), f"beliefzoo-tests-{Path.home().name}"))
+)
 
 
 @pytest.fixture

@@ -40,10 +40,16 @@ def as_struct(arrays, trials=2, **fields):
 def test_exact_inference_gives_each_policy_its_true_marginals_and_evidence():
     agent, outcomes = graphs.from_arrays(**tiny(zeta=np.inf)), [0, 2, 1]
     run = agent.run(1, {"outcome1": [outcomes]}, method="exact")
-    oracle, seen = VariableElimination(agent.beliefs.to_pgmpy()), {f"outcome1[{t}]": o + 1 for t, o in enumerate(outcomes)}
+    oracle, seen = (
+        VariableElimination(agent.beliefs.to_pgmpy()),
+        {f"outcome1[{t}]": o + 1 for t, o in enumerate(outcomes)},
+    )
     for policy, moves in enumerate(tiny()["V"]):
         controls = {f"state1_control[{t}]": move + 1 for t, move in enumerate(moves[:, 0])}
-        close(run.detail["free_energy"][0, -1, policy], np.log(oracle.query(list(seen), controls, show_progress=False).get_value(**seen)))
+        close(
+            run.detail["free_energy"][0, -1, policy],
+            np.log(oracle.query(list(seen), controls, show_progress=False).get_value(**seen)),
+        )
         for step in range(3):
             expected = oracle.query([f"state2[{step}]"], seen | controls, show_progress=False).values
             close(run.detail["beliefs_by_policy"]["state2"][0, step, :, policy], expected)
@@ -77,7 +83,9 @@ def test_a_forbidden_policy_is_never_chosen_and_gradients_stay_finite():
 
 def test_an_intervention_starts_after_its_count_and_lasts():
     base = graphs.from_arrays(**tiny())
-    agent = base.variant(lambda own: setattr(own, "interventions", [graphs.Intervention({"beta": lambda p: 4 * p.beta}, after=3)]))
+    agent = base.variant(
+        lambda own: setattr(own, "interventions", [graphs.Intervention({"beta": lambda p: 4 * p.beta}, after=3)])
+    )
     run = agent.run(6)
     assert run.measures["intervened"].tolist() == [False] * 3 + [True] * 3
     close(run.precision, base.run(6, {"beta": [1, 1, 1, 4, 4, 4]}).precision)
@@ -88,7 +96,10 @@ def test_an_intervention_starts_after_its_count_and_lasts():
     [
         (lambda own: own.world.remove("affect"), "'affect', which the world lacks"),
         (lambda own: own.beliefs.replace("liking", parents=["context"]), "'liking' is a preference"),
-        (lambda own: setattr(own, "mind", graphs.ActiveInference({"odd": {"move": ["cue9"]}})), "Unknown option 'cue9'"),
+        (
+            lambda own: setattr(own, "mind", graphs.ActiveInference({"odd": {"move": ["cue9"]}})),
+            "Unknown option 'cue9'",
+        ),
     ],
 )
 def test_an_unfit_agent_is_refused(edit, message):
@@ -103,12 +114,19 @@ def test_more_cues():
 
 
 def test_replay_keeps_what_is_given_and_samples_the_rest(tmp_path):
-    scipy.io.savemat(tmp_path / "in.mat", {"MDP": as_struct(tiny(), o=np.array([[3.0, 0, 1]]), u=np.array([[2.0], [1.0]]))})
+    scipy.io.savemat(
+        tmp_path / "in.mat", {"MDP": as_struct(tiny(), o=np.array([[3.0, 0, 1]]), u=np.array([[2.0], [1.0]]))}
+    )
     graphs.replay(tmp_path / "in.mat", tmp_path / "out.mat")
     for trial in scipy.io.loadmat(tmp_path / "out.mat")["MDP"][0]:
         assert (trial["o"][0, 0], trial["o"][0, 2], trial["u"][0, 0]) == (3, 1, 2)
         assert trial["o"][0, 1] in (1, 2, 3)
-        assert (trial["s"].shape, trial["u"].shape, trial["P"].shape, trial["Q"][0, 0].shape) == ((2, 3), (2, 2), (2, 1, 2), (2, 3, 3))
+        assert (trial["s"].shape, trial["u"].shape, trial["P"].shape, trial["Q"][0, 0].shape) == (
+            (2, 3),
+            (2, 2),
+            (2, 1, 2),
+            (2, 3, 3),
+        )
 
 
 @pytest.mark.parametrize(("field", "message"), [("link", "'link'"), ("U", "'U'"), ("c", "'c'"), ("o", "'o' holds 7")])
@@ -150,11 +168,24 @@ def on_the_papers_stream(seeds, advisors, cards, columns, treated=False, **value
     """The paper draws 24 numbers a trial: states (not at the first step), outcomes, then the action."""
     model, batch, _ = zoo.load("delusion", affect="mood" in values, treated=treated).batch(None, values)
     nodes = list(model.declaration.world.blueprint.nodes)
-    used = np.array([[name not in ("trust", "pick", "feel") and (step > 0 or nodes.index(name) >= 8) for name in nodes] + [step < 2] for step in range(3)])
+    used = np.array(
+        [
+            [name not in ("trust", "pick", "feel") and (step > 0 or nodes.index(name) >= 8) for name in nodes]
+            + [step < 2]
+            for step in range(3)
+        ]
+    )
     uniforms = np.zeros((250, used.size, len(seeds)))
     uniforms[:, used.ravel()] = np.stack([np.random.RandomState(seed).random_sample((250, 24)) for seed in seeds], -1)
     parts = [
-        simulation.play(model.task, model.scheme(), columns, simulation.some_agents(batch, own), {"advisor": advisors[:, own], "card": cards[:, own]}, uniforms[..., own])
+        simulation.play(
+            model.task,
+            model.scheme(),
+            columns,
+            simulation.some_agents(batch, own),
+            {"advisor": advisors[:, own], "card": cards[:, own]},
+            uniforms[..., own],
+        )
         for own in np.array_split(np.arange(len(seeds)), max(1, len(seeds) // 36))
     ]
     return {name: np.concatenate([part[name] for part in parts], -1) for name in columns}
@@ -178,9 +209,20 @@ def test_the_populations_of_table_1_replay(number, deluded):
     population = list(content["sets"].values())[number]
     agents = pd.DataFrame(population["rows"], columns=population["columns"]).dropna(axis=1)
     orders = np.array([changing_order(250, n) for n in agents.get("initial_consistency", [125] * 972)]).T
-    values = {name: agents[name].to_numpy() for name in agents if name not in ("initial_consistency", "n_false", "n_correct", "deluded")}
+    values = {
+        name: agents[name].to_numpy()
+        for name in agents
+        if name not in ("initial_consistency", "n_false", "n_correct", "deluded")
+    }
     advisors, cards = (orders < 125) * int(population["changing"]), np.array(content["card"])[orders]
-    run = on_the_papers_stream(range(1, 973), advisors, cards, ["outcome", "posterior_trust", "false_inference"], population["treated"], **values)
+    run = on_the_papers_stream(
+        range(1, 973),
+        advisors,
+        cards,
+        ["outcome", "posterior_trust", "false_inference"],
+        population["treated"],
+        **values,
+    )
     assert run["false_inference"].sum(0).tolist() == agents["n_false"].tolist()
     assert (run["outcome"] == 0).sum(0).tolist() == agents["n_correct"].tolist()
     assert score(run, 0.5 if population["changing"] else 1.0)["deluded"].sum() == deluded

@@ -36,7 +36,9 @@ def test_using_the_library_prints_nothing_and_changes_no_global_setting():
 
 @pytest.mark.parametrize("name", MODELS)
 def test_every_model_is_shown_and_compared(cli, name):
-    assert {own["parameter"] for own in cli("show", name, "--json").json["parameters"]} >= set(zoo.load(name).free_parameters)
+    assert {own["parameter"] for own in cli("show", name, "--json").json["parameters"]} >= set(
+        zoo.load(name).free_parameters
+    )
     methods = cli("compare", name, "--set", "lapse=0.02", "--out", "errors.png", "--json").json
     assert (methods[0]["method"], methods[0]["max_error"]) == ("exact", 0)
     assert max(own["max_error"] for own in methods) > 0
@@ -49,8 +51,15 @@ def test_infer_from_options_and_from_a_file(cli):
     Path("cases.csv").write_text("Umbrella_0;umbrella_1\nYES;\n;\n")
     cli("infer", "net.xml", "--evidence-file", "cases.csv", "--node", "sky_0", "--out", "out.csv")
     close(pd.read_csv("out.csv")["value"], [0.54 / 0.64, 0.1 / 0.64, 0.6, 0.4])
-    assert "mean" in cli("infer", "handwashing", "--evidence", "look=20,,12", "--method", "particles", "--option", "particles=500").out
-    assert cli("decide", "motivated", "--evidence", "evidence=5", "--set", "miss_cost=100", "--json").json["policy"] == {"accepted": "robbery"}
+    assert (
+        "mean"
+        in cli(
+            "infer", "handwashing", "--evidence", "look=20,,12", "--method", "particles", "--option", "particles=500"
+        ).out
+    )
+    assert cli("decide", "motivated", "--evidence", "evidence=5", "--set", "miss_cost=100", "--json").json[
+        "policy"
+    ] == {"accepted": "robbery"}
 
 
 @pytest.mark.parametrize(

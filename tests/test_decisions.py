@@ -26,7 +26,9 @@ def value(net, first, second, sees):
     for state, hint, result in np.ndindex(2, 2, 2):
         known = {"hint": hint, "first": first[hint], "result": result}
         chance = tables["state"][state] * tables["hint"][state, hint] * tables["result"][state, first[hint], result]
-        total += chance * (tables["cost"][first[hint]] + tables["gain"][state, first[hint], second[tuple(known[n] for n in sees)]])
+        total += chance * (
+            tables["cost"][first[hint]] + tables["gain"][state, first[hint], second[tuple(known[n] for n in sees)]]
+        )
     return total
 
 

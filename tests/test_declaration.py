@@ -18,7 +18,9 @@ from graphs import ModelError, Network, Parameter, first, previous
 def doorbell():
     net = Network("doorbell", hostile=Parameter(0.5, bounds=(0, 1)))
     net.chance("worldview", ["hostile", "benevolent"], table=lambda p: [p.hostile, 1 - p.hostile])
-    net.chance("caller", ["robber", "courier"], parents=["worldview"], table={"benevolent": [0.1, 0.9], "hostile": [0.9, 0.1]})
+    net.chance(
+        "caller", ["robber", "courier"], parents=["worldview"], table={"benevolent": [0.1, 0.9], "hostile": [0.9, 0.1]}
+    )
     net.signal("look", parents=["caller"], dist=lambda p: dist.Normal(jnp.array([-10, 10]), 14.1))
     net.decision("accept", ["robber", "courier"], sees=["look"])
     net.utility("outcome", parents=["caller", "accept"], table=[[0, -100], [-10, 0]])
@@ -48,7 +50,11 @@ def test_edits_through_pgmpy_reach_our_engines():
     net.add_edge("caller", "dog")
     with pytest.raises(ModelError, match="'dog' has no table"):
         graphs.infer(net)
-    net.add_cpds(TabularCPD("dog", 2, [[1, 0], [0, 1]], ["caller"], [2], {"dog": ["barks", "quiet"], "caller": ["courier", "robber"]}))
+    net.add_cpds(
+        TabularCPD(
+            "dog", 2, [[1, 0], [0, 1]], ["caller"], [2], {"dog": ["barks", "quiet"], "caller": ["courier", "robber"]}
+        )
+    )
     close(graphs.infer(net)["dog"], [0.1, 0.9])
 
 

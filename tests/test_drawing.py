@@ -76,7 +76,9 @@ def test_the_diagrams_in_the_repository_match_the_declarations():
     assert {path.name for path in folder.iterdir()} == set(wanted), "run `make diagrams`"
     for name, text in wanted.items():
         summary = content if name.endswith(".svg") else str
-        assert summary((folder / name).read_text("utf-8")) == summary(text), f"{name} is out of date: run `make diagrams`"
+        assert summary((folder / name).read_text("utf-8")) == summary(text), (
+            f"{name} is out of date: run `make diagrams`"
+        )
 
 
 def test_notebooks_get_diagrams_and_tables():

@@ -33,7 +33,9 @@ def stayer():
     return zoo.load("win-stay-lose-shift", **SURE).fix(lose_shift=0.5)
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "delusion")) for name in [*MODELS, "hgf"]])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name == "delusion")) for name in [*MODELS, "hgf"]]
+)
 def test_simulations_go_straight_into_fits_whose_gradients_match_finite_differences(cli, name):
     cli("simulate", name, "--agents", 2, "--trials", 12, "--out", "data.csv")
     model = zoo.load(name)
@@ -82,7 +84,10 @@ def test_the_optimum_matches_scipy_on_a_likelihood_written_out():
             worth[choice] += point[0] * (outcome - worth[choice])
         return total
 
-    best = [-optimize.minimize(cost, [0.3, 3], (own,), bounds=[(0.001, 0.999), (0.1, 99)]).fun for _, own in data.groupby("subject")]
+    best = [
+        -optimize.minimize(cost, [0.3, 3], (own,), bounds=[(0.001, 0.999), (0.1, 99)]).fun
+        for _, own in data.groupby("subject")
+    ]
     close(model.fit(data).estimates["log_likelihood"], best, 2e-3)
 
 
@@ -96,7 +101,14 @@ def test_a_result_depends_neither_on_the_others_nor_on_the_order_of_rows():
 
 
 def test_missing_and_extreme_ratings_and_a_person_with_none():
-    data = pd.DataFrame({"subject": list("aaabbbccc"), "trial": [1, 2, 3] * 3, "harm": [0, 1, 0] * 3, "rating": [40, None, 60, None, None, None, 0, 100, 0]})
+    data = pd.DataFrame(
+        {
+            "subject": list("aaabbbccc"),
+            "trial": [1, 2, 3] * 3,
+            "harm": [0, 1, 0] * 3,
+            "rating": [40, None, 60, None, None, None, 0, 100, 0],
+        }
+    )
     fit = zoo.load("splitting", "rating").fit(data, starts=2)
     assert fit.estimates["n"].tolist() == [2, 0, 3]
     assert np.isfinite(fit.estimates.loc[[0, 2], ["psi_bad", "log_likelihood"]]).all(axis=None)
@@ -120,7 +132,11 @@ def test_one_wrong_choice_at_a_logit_of_20():
 
 
 def test_flags():
-    found = zoo.load("win-stay-lose-shift").fit(pd.DataFrame({"subject": 1, "trial": range(30), "choice": 2, "outcome": 1})).estimates.iloc[0]
+    found = (
+        zoo.load("win-stay-lose-shift")
+        .fit(pd.DataFrame({"subject": 1, "trial": range(30), "choice": 2, "outcome": 1}))
+        .estimates.iloc[0]
+    )
     assert "win_stay" in found["at_bound"]
     assert found["not_identified"] == "lose_shift"
 
@@ -138,7 +154,10 @@ def test_the_hierarchical_posterior_matches_plain_nuts(two_groups):
 
     def plain():
         mean, effect = numpyro.sample("mean", dist.Normal(0, 1.5)), numpyro.sample("effect", dist.Normal(0, 1))
-        spread, noise = numpyro.sample("spread", dist.HalfNormal(1)), numpyro.sample("noise", dist.Normal(0, 1).expand([20]))
+        spread, noise = (
+            numpyro.sample("spread", dist.HalfNormal(1)),
+            numpyro.sample("noise", dist.Normal(0, 1).expand([20])),
+        )
         stay = numpyro.deterministic("stay", nn.sigmoid(mean + effect * (np.arange(20) >= 10) + spread * noise))
         numpyro.sample("stays", dist.Binomial(12, stay), obs=stays)
 
@@ -147,7 +166,9 @@ def test_the_hierarchical_posterior_matches_plain_nuts(two_groups):
         sampler.run(random.key(0))
         draws = {name: np.asarray(own) for name, own in sampler.get_samples().items()}
     upper = np.array([draws[name] for name in ("mean", "effect", "spread")])
-    assert (abs(fit.group["estimate"] - upper.mean(1)) < 4 * upper.std(1) * np.sqrt(1 / fit.group["ess"] + 1 / 2000)).all()
+    assert (
+        abs(fit.group["estimate"] - upper.mean(1)) < 4 * upper.std(1) * np.sqrt(1 / fit.group["ess"] + 1 / 2000)
+    ).all()
     close(fit.group["sd"] / upper.std(1), np.ones(3), 0.1)
     close(fit.estimates["win_stay"], np.median(draws["stay"], 0), 0.015)
     assert fit.estimates["converged"].all()
@@ -169,10 +190,15 @@ def test_results_open_in_arviz_with_the_same_loo(two_groups, tmp_path):
 def test_conditions_and_covariates_are_recovered():
     rng = np.random.default_rng(2)
     age, own = rng.normal(size=(60, 1)), rng.normal(0, 0.3, (60, 1))
-    visits = [coin_flippers(rng, 60, 60, 0.6 * age + own + shift, 0)[1].assign(drug=name) for name, shift in (("off", 0), ("on", -0.8))]
+    visits = [
+        coin_flippers(rng, 60, 60, 0.6 * age + own + shift, 0)[1].assign(drug=name)
+        for name, shift in (("off", 0), ("on", -0.8))
+    ]
     data = pd.concat([visits[0], visits[1].assign(trial=visits[1]["trial"] + 100)])
     for settings in ({"quick": True}, {"warmup": 100, "draws": 200}):
-        fit = stayer().fit_group(data.assign(age=age[data["subject"], 0]), condition="drug", covariates="age", **settings)
+        fit = stayer().fit_group(
+            data.assign(age=age[data["subject"], 0]), condition="drug", covariates="age", **settings
+        )
         found = fit.group.loc["win_stay"].iloc[1:3]
         assert (abs(found["estimate"] - [-0.8, 0.6 * age.std()]) < 3 * found["sd"]).all()
         assert (found["sd"] < 0.1).all()
@@ -202,13 +228,25 @@ def test_selection_matches_closed_forms():
     assert list(found.table.index) == ["free", "even", "chance"]
     close(found.table.loc["chance", "bic"], 2 * 6 * 31 * np.log(3))
     share, test = stays.mean(1), found.tests.set_index(["model", "nested_in"]).loc["even", "free"]
-    close(test["chi_square"], 60 * (special.xlogy(share, 2 * share) + special.xlogy(1 - share, 2 - 2 * share)).sum(), 0.1)
+    close(
+        test["chi_square"], 60 * (special.xlogy(share, 2 * share) + special.xlogy(1 - share, 2 - 2 * share)).sum(), 0.1
+    )
     assert test["df"] == 6
 
     def mass(hits, misses):
-        return integrate.quad(lambda z: stats.norm.pdf(z, 0, 1.5) * special.expit(z) ** hits * (special.expit(-z) / 2) ** misses, -12, 12, epsabs=0)[0]
+        return integrate.quad(
+            lambda z: stats.norm.pdf(z, 0, 1.5) * special.expit(z) ** hits * (special.expit(-z) / 2) ** misses,
+            -12,
+            12,
+            epsabs=0,
+        )[0]
 
-    exact = sum(np.log(1 / 3) + k * np.log(mass(k, 30 - k) / mass(k - 1, 30 - k)) + (30 - k) * np.log(mass(k, 30 - k) / mass(k, 29 - k)) for k in stays.sum(1))
+    exact = sum(
+        np.log(1 / 3)
+        + k * np.log(mass(k, 30 - k) / mass(k - 1, 30 - k))
+        + (30 - k) * np.log(mass(k, 30 - k) / mass(k, 29 - k))
+        for k in stays.sum(1)
+    )
     close(found.table.loc["free", "loo"], exact, 1.0)
 
 
@@ -222,7 +260,12 @@ def test_random_effects():
 
 def test_a_model_with_no_finite_likelihood_fails_and_is_not_ranked():
     good = zoo.load("motivated")
-    broken = good.variant(lambda net: net.replace("evidence", dist=lambda p: dist.Normal(p.evidence_mean, (0.006 - p.evidence_precision) ** 0.5)), name="broken")
+    broken = good.variant(
+        lambda net: net.replace(
+            "evidence", dist=lambda p: dist.Normal(p.evidence_mean, (0.006 - p.evidence_precision) ** 0.5)
+        ),
+        name="broken",
+    )
     found = zoo.select(good.simulate(3), [broken, good], starts=1, loo=False)
     assert found.table["status"].to_dict() == {"motivated": "ok", "broken": "failed"}
     assert found.table["responses"].to_dict() == {"motivated": 300, "broken": 0}

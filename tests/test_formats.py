@@ -26,7 +26,10 @@ def asymmetric():
 def test_random_networks_round_trip_and_pgmpy_reads_them(tmp_path, ending, seed):
     net, path = random_network(np.random.default_rng(seed), zeros=0.1), tmp_path / f"net{ending}"
     graphs.write(net, path)
-    for back in (graphs.read(path), graphs.Network.from_pgmpy(getattr(readwrite, PGMPY[ending])(str(path)).get_model())):
+    for back in (
+        graphs.read(path),
+        graphs.Network.from_pgmpy(getattr(readwrite, PGMPY[ending])(str(path)).get_model()),
+    ):
         for name in net:
             assert back.table(name).index.names == net.table(name).index.names
             assert back.states[name] == net.states[name]
@@ -67,7 +70,9 @@ def test_odd_names_are_kept_or_refused(tmp_path):
 def test_xml_entities_are_never_resolved(tmp_path):
     (tmp_path / "secret").write_text("hidden")
     path = tmp_path / "net.xml"
-    path.write_text(f'<!DOCTYPE BIF [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]><BIF><NETWORK>&e;</NETWORK></BIF>')
+    path.write_text(
+        f'<!DOCTYPE BIF [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]><BIF><NETWORK>&e;</NETWORK></BIF>'
+    )
     with pytest.raises(ModelError, match="entities"):
         graphs.read(path)
 
@@ -108,8 +113,14 @@ def test_public_files_can_be_queried(file, nodes):
     [
         ("xdsl/benefits.xdsl", {"Benefits": 0.54932185}),
         ("xdsl/CarProblem.xdsl", {"St": 0.931784}),
-        ("uai/ChestClinic.uai", dict(zip("01234567", [0.5, 0.45, 0.055, 0.01, 0.0104, 0.064828, 0.11029, 0.435971], strict=True))),
-        ("net/asia.net", dict(zip("SBLATEXD", [0.5, 0.45, 0.055, 0.01, 0.0104, 0.064828, 0.11029, 0.435971], strict=True))),
+        (
+            "uai/ChestClinic.uai",
+            dict(zip("01234567", [0.5, 0.45, 0.055, 0.01, 0.0104, 0.064828, 0.11029, 0.435971], strict=True)),
+        ),
+        (
+            "net/asia.net",
+            dict(zip("SBLATEXD", [0.5, 0.45, 0.055, 0.01, 0.0104, 0.064828, 0.11029, 0.435971], strict=True)),
+        ),
         ("uai/cancer.uai", dict(zip("01234", [0.2, 0.32, 0.08, 0.32, 0.616], strict=True))),
         ("uai/dog.uai", {"2": 0.40563}),
         ("xmlbif/dog.bifxml", {"dog-out": 0.39583}),
@@ -129,14 +140,23 @@ def test_alarm_in_other_formats_agrees_with_pyagrum(file, expected):
 @needs_data
 @pytest.mark.parametrize(
     ("file", "utility"),
-    [("OilWildcatter.xml", 22.5), ("ClemenFigure04.12.xml", 4.6348), ("Pinball.xml", 276.25), ("Pinball.xdsl", 276.25), ("decAsia.xml", 47.55222)],
+    [
+        ("OilWildcatter.xml", 22.5),
+        ("ClemenFigure04.12.xml", 4.6348),
+        ("Pinball.xml", 276.25),
+        ("Pinball.xdsl", 276.25),
+        ("decAsia.xml", 47.55222),
+    ],
 )
 def test_public_influence_diagrams(file, utility):
     close(graphs.decide(graphs.read(DATA / "nets/influence" / file)).expected_utility, utility, 1e-6)
 
 
 @needs_data
-@pytest.mark.parametrize(("file", "place"), [("net/test1.net", "Node 'C4'.*sum to 100"), ("uai/pedigree1.uai", "Node '0'.*189 = 0.*sum to 0")])
+@pytest.mark.parametrize(
+    ("file", "place"),
+    [("net/test1.net", "Node 'C4'.*sum to 100"), ("uai/pedigree1.uai", "Node '0'.*189 = 0.*sum to 0")],
+)
 def test_unnormalised_public_files_name_the_place(file, place):
     with pytest.raises(ModelError, match=place):
         graphs.read(DATA / "nets" / file)

@@ -33,7 +33,9 @@ def coupled(rng, steps):
     net = Network(steps=steps)
     net.chance("cause", [0, 1], table(2), once=True)
     net.chance("origin", [0, 1], table(2, 2), parents=["cause"], once=True)
-    net.chance("a", [0, 1], table(2, 2, 2), parents=[previous("a"), previous("b")], first=first(table(2, 2), ["origin"]))
+    net.chance(
+        "a", [0, 1], table(2, 2, 2), parents=[previous("a"), previous("b")], first=first(table(2, 2), ["origin"])
+    )
     net.chance("b", [0, 1], table(2, 2, 2), parents=[previous("b"), "a"], first=first(table(2)))
     net.chance("y", [0, 1], table(2, 2, 2), parents=["b", "cause"])
     return net
@@ -179,7 +181,10 @@ def test_coupled_chains_agree_with_a_brute_force_joint(seed):
     rng = np.random.default_rng(seed)
     net, seen = coupled(rng, 3), {f"y[{step}]": int(rng.integers(2)) for step in range(3)} | {"a[1]": 0}
     marginals, log_evidence = brute_force(net.to_pgmpy(), seen)
-    for method, settings, tolerance in (("exact", {}, 1e-10), ("particles", {"particles": 200_000, "threshold": 1}, 0.02)):
+    for method, settings, tolerance in (
+        ("exact", {}, 1e-10),
+        ("particles", {"particles": 200_000, "threshold": 1}, 0.02),
+    ):
         posterior = graphs.infer(net, seen, method, **settings)
         close(posterior.log_evidence, log_evidence, tolerance)
         for name, expected in marginals.items():
@@ -240,7 +245,10 @@ def test_compare_measures_against_exact():
     assert table.loc["exact", "max_error"] == 0
     assert (table["seconds"] > 0).all()
     close(table.by_node.loc[("marginal", "lung"), "max_error"], abs(exact["lung"] - rough["lung"]).max())
-    close(table.loc["marginal", "mean_kl"], np.mean([(exact[n] * np.log(exact[n] / rough[n])).sum() for n in ("lung", "tub")]))
+    close(
+        table.loc["marginal", "mean_kl"],
+        np.mean([(exact[n] * np.log(exact[n] / rough[n])).sum() for n in ("lung", "tub")]),
+    )
 
 
 def test_samples_follow_the_network():

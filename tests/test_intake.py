@@ -51,7 +51,9 @@ def test_a_workbook_and_a_data_frame_read_the_same(tmp_path):
     with pd.ExcelWriter(tmp_path / "data.xlsx") as book:
         pd.DataFrame({"notes": ["pilot"]}).to_excel(book, sheet_name="about")
         table.to_excel(book, sheet_name="trials", startrow=2, index=False)
-    assert read_data(tmp_path / "data.xlsx", task).digest == read_data(table, task).digest == read(tmp_path, CLEAN).digest
+    assert (
+        read_data(tmp_path / "data.xlsx", task).digest == read_data(table, task).digest == read(tmp_path, CLEAN).digest
+    )
 
 
 @pytest.mark.parametrize(
@@ -88,7 +90,10 @@ def test_declared_codes_columns_and_filters(tmp_path):
 def test_ratings_fall_into_bins(tmp_path):
     model = ("splitting", "rating")
     assert read(tmp_path, RATINGS.replace(",", ";").replace(".", ","), model).rows["rating"].tolist() == [6, 4]
-    assert read(tmp_path, RATINGS, model, reverse=["rating"], scales={"rating": (0, 200)}).rows["rating"].tolist() == [7, 8]
+    assert read(tmp_path, RATINGS, model, reverse=["rating"], scales={"rating": (0, 200)}).rows["rating"].tolist() == [
+        7,
+        8,
+    ]
     with pytest.raises(ModelError, match=r"Row 2.*from 1 to 7"):
         read(tmp_path, RATINGS, model, scales={"rating": (1, 7)})
 

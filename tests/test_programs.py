@@ -43,7 +43,10 @@ def kalman(readings, pushes):
     ("scheme", "tolerance"),
     [
         (graphs.Grid(), 1e-8),
-        *((graphs.Particles(200_000, kind, threshold), 0.03) for kind, threshold in (("systematic", 0.5), ("stratified", 1), ("multinomial", 1))),
+        *(
+            (graphs.Particles(200_000, kind, threshold), 0.03)
+            for kind, threshold in (("systematic", 0.5), ("stratified", 1), ("multinomial", 1))
+        ),
     ],
 )
 def test_both_engines_agree_with_a_kalman_filter(scheme, tolerance):
@@ -85,7 +88,9 @@ def test_stochastic_volatility_agrees_with_the_particles_library():
     model = StateSpace(lambda p: numpyro.sample("x", dist.Normal(mu, sigma / (1 - rho**2) ** 0.5)), step, ["y"])
     runs = graphs.infer(model, {"y": np.tile(peer["observations"], (30, 1))}, "particles", particles=5000).log_evidence
     close(runs.mean(), peer["log_evidence"], 4 * np.hypot(runs.sem(), peer["standard_error"]))
-    close(graphs.infer(model, {"y": peer["observations"]}).log_evidence, peer["log_evidence"], 4 * peer["standard_error"])
+    close(
+        graphs.infer(model, {"y": peer["observations"]}).log_evidence, peer["log_evidence"], 4 * peer["standard_error"]
+    )
 
 
 def test_a_discrete_program_agrees_with_the_same_network():
@@ -111,7 +116,10 @@ def test_a_vector_state_beside_a_discrete_one():
         numpyro.sample("seen", dist.Normal(place, 1))
 
     model, evidence = StateSpace(start, step, ["seen"]), {"seen": [[1.0, 2.0], [None, -1.0]]}
-    exact, sampled = graphs.infer(model, evidence, cells=36), graphs.infer(model, evidence, "particles", particles=200_000)
+    exact, sampled = (
+        graphs.infer(model, evidence, cells=36),
+        graphs.infer(model, evidence, "particles", particles=200_000),
+    )
     close(sampled["calm"], exact["calm"], 0.01)
     close(sampled["place"].mean, exact["place"].mean, 0.02)
     assert exact["place"].mean.index.names == ["step", "component"]
@@ -134,7 +142,10 @@ def test_without_a_grid_compare_names_its_reference():
         (lambda p, previous: numpyro.sample("y", dist.Normal(previous.x, 1)), "'x' is part of the state"),
         (lambda p, previous: previous.z, "Unknown site 'z'"),
         (lambda p, previous: 1 / 0, "ZeroDivisionError"),
-        (lambda p, previous: [numpyro.sample(n, dist.Normal(1.0 if previous.x > 0 else 0.0, 1)) for n in "xy"], "jnp.where"),
+        (
+            lambda p, previous: [numpyro.sample(n, dist.Normal(1.0 if previous.x > 0 else 0.0, 1)) for n in "xy"],
+            "jnp.where",
+        ),
     ],
 )
 def test_a_faulty_program_is_refused_when_declared(step, message):
@@ -145,7 +156,9 @@ def test_a_faulty_program_is_refused_when_declared(step, message):
 def test_program_edits():
     wider = DRIFT.variant(lambda model: model.replace("y", lambda p, now: dist.Normal(now.x, 1e4)))
     close(graphs.infer(wider, {"y": [50.0]})["x"].mean, [0.9], 1e-4)
-    swapped = DRIFT.variant(lambda model: [model.observe("z", lambda p, now: dist.Normal(now.x, 1.2)), model.remove("y")])
+    swapped = DRIFT.variant(
+        lambda model: [model.observe("z", lambda p, now: dist.Normal(now.x, 1.2)), model.remove("y")]
+    )
     close(graphs.infer(swapped, {"z": [2.0]}).log_evidence, kalman([2.0], [0])[3], 1e-8)
 
 
@@ -159,7 +172,11 @@ def coin(flips=None):
 def test_a_static_program_agrees_with_its_conjugate_posterior(method, tolerance):
     flips, truth = [1] * 7 + [0] * 3, stats.beta(9, 6)
     posterior = graphs.infer(coin, {"heads" if method == "exact" else "flips": flips}, method)
-    close([posterior["bias"].mean, posterior["bias"].sd, posterior["bias"].quantile(0.1)], [truth.mean(), truth.std(), truth.ppf(0.1)], tolerance)
+    close(
+        [posterior["bias"].mean, posterior["bias"].sd, posterior["bias"].quantile(0.1)],
+        [truth.mean(), truth.std(), truth.ppf(0.1)],
+        tolerance,
+    )
     if method == "nuts":
         assert posterior.converged
     else:

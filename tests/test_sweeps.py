@@ -56,7 +56,10 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results(cli):
     cli("new", "mine", "--from", "trust")
     model, settings = zoo.load("mine.py"), {"priors": ["blur"], "samples": 12000, "trials": 100}
     Path("mine.py").unlink()
-    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster, Client(cluster) as client:
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
         victim, done = next(iter(client.run(os.getpid).values())), []
 
         def kill():
@@ -79,5 +82,8 @@ def test_the_stored_sample_of_each_format_opens():
     from zoo.study.records import read_record
 
     assert zoo.read_sweep(STORED / "sweep-1").table["miss_cost"].tolist() == [10, 10, 100, 100]
-    assert read_record(STORED / "fit-1/record.json", "fit")["settings"]["free"] == ["learning_rate", "inverse_temperature"]
+    assert read_record(STORED / "fit-1/record.json", "fit")["settings"]["free"] == [
+        "learning_rate",
+        "inverse_temperature",
+    ]
     assert pd.read_csv(STORED / "fit-1/estimates.csv")["n"].tolist() == [10, 10]

@@ -10,11 +10,18 @@ import zoo
 from zoo.catalogue import VARIANTS
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("delusion")) for name in VARIANTS])
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * name.startswith("delusion")) for name in VARIANTS]
+)
 def test_each_variant_is_drawn_compared_and_simulated(cli, name):
     cli("draw", name, "--out", "graph.svg")
     assert Path("graph.svg").stat().st_size > 1000
-    assert cli("compare", name, "--method", "exact", "--method", "particles" if "wash" in name else "loopy", "--json").json[0]["max_error"] == 0
+    assert (
+        cli(
+            "compare", name, "--method", "exact", "--method", "particles" if "wash" in name else "loopy", "--json"
+        ).json[0]["max_error"]
+        == 0
+    )
     assert len(cli("simulate", name, "--agents", 2, "--trials", 6, "--json").json) == 12
 
 
@@ -33,20 +40,29 @@ def test_one_new_edge_changes_the_diagram_the_posterior_and_the_simulation():
 
 def test_stress_turns_the_same_evidence_into_a_delusion():
     model = zoo.load("motivated-stress")
-    assert [graphs.decide(model, {"evidence": 5, "stress": own}).policy["accepted"] for own in ("calm", "stressed")] == ["delivery", "robbery"]
-    fearful = model.simulate(20).assign(robbery=lambda own: own["choice"] == "robbery").groupby("stress")["robbery"].mean()
+    assert [
+        graphs.decide(model, {"evidence": 5, "stress": own}).policy["accepted"] for own in ("calm", "stressed")
+    ] == ["delivery", "robbery"]
+    fearful = (
+        model.simulate(20).assign(robbery=lambda own: own["choice"] == "robbery").groupby("stress")["robbery"].mean()
+    )
     assert fearful["stressed"] > fearful["calm"] + 0.2
 
 
 def test_being_exploited_lowers_self_esteem():
     agent = zoo.load("trust-self-esteem").declaration
-    worthy = [agent.run(8, {"move": np.zeros((8, 1), int), "reply": np.full((8, 1), reply)}).memory["self"][-1, 0] for reply in (0, 1)]
+    worthy = [
+        agent.run(8, {"move": np.zeros((8, 1), int), "reply": np.full((8, 1), reply)}).memory["self"][-1, 0]
+        for reply in (0, 1)
+    ]
     assert worthy[1] < 0.2 < 0.8 < worthy[0]
 
 
 def test_a_simultaneous_reply_ignores_the_move():
     def gap(name):
-        rates = zoo.load(name).simulate(500).assign(kind=lambda own: own["outcome"] == "c").groupby("choice")["kind"].mean()
+        rates = (
+            zoo.load(name).simulate(500).assign(kind=lambda own: own["outcome"] == "c").groupby("choice")["kind"].mean()
+        )
         return abs(rates["c"] - rates["d"])
 
     assert graphs.independent(zoo.load("trust-simultaneous"), "move", "reply")
@@ -55,7 +71,9 @@ def test_a_simultaneous_reply_ignores_the_move():
 
 def test_poor_behaviour_colours_competence_only_under_splitting():
     def competence(psi_split):
-        return graphs.infer(zoo.load("splitting-two-traits", psi_split=psi_split), {"behaviour": [0.0, 0.0]})["competence[0]"] @ np.arange(5)
+        return graphs.infer(zoo.load("splitting-two-traits", psi_split=psi_split), {"behaviour": [0.0, 0.0]})[
+            "competence[0]"
+        ] @ np.arange(5)
 
     close(competence(0), 2)
     assert competence(0.25) < 1.5
@@ -72,24 +90,36 @@ def test_without_excuses_one_lapse_ends_an_idealisation():
 @pytest.mark.slow
 def test_a_persistent_advisor_is_trusted_without_any_habit():
     def prior(name):
-        return zoo.load(name, affect=False, schedule="consistent", habit_resistance=2000).simulate(32, trials=40)["prior_trust"].mean()
+        return (
+            zoo.load(name, affect=False, schedule="consistent", habit_resistance=2000)
+            .simulate(32, trials=40)["prior_trust"]
+            .mean()
+        )
 
     assert prior("delusion") < 0.55 < 0.65 < prior("delusion-persistent-advisor")
 
 
 @pytest.mark.slow
 def test_loose_transitions_protect_against_false_inference():
-    rigid, loose = (zoo.load(name, likelihood_precision=0.75, mood=-1).simulate(32)["false_inference"].mean() for name in ("delusion", "delusion-loose-transitions"))
+    rigid, loose = (
+        zoo.load(name, likelihood_precision=0.75, mood=-1).simulate(32)["false_inference"].mean()
+        for name in ("delusion", "delusion-loose-transitions")
+    )
     assert loose < rigid / 2
 
 
 def test_carrying_the_belief_makes_reversal_quick():
-    slow, quick = ((zoo.load(name, habit_learning=False).simulate(32, trials=20).query("trial > 14")["choice"] == 2).mean() for name in ("reversal", "reversal-carry-over"))
+    slow, quick = (
+        (zoo.load(name, habit_learning=False).simulate(32, trials=20).query("trial > 14")["choice"] == 2).mean()
+        for name in ("reversal", "reversal-carry-over")
+    )
     assert slow < 0.2 < 0.8 < quick
 
 
 def test_a_second_sense_cuts_the_washing():
-    alone, both = (zoo.load(name, b=100).simulate(50)["choice"].mean() for name in ("handwashing", "handwashing-second-sense"))
+    alone, both = (
+        zoo.load(name, b=100).simulate(50)["choice"].mean() for name in ("handwashing", "handwashing-second-sense")
+    )
     assert both < 0.75 * alone
 
 
@@ -97,7 +127,10 @@ def test_a_second_sense_cuts_the_washing():
 def test_a_starter_file_runs_and_differs_from_its_base(cli, base):
     cli("new", "my-model", "--from", base)
     assert "exists already" in cli("new", "my-model", "--from", base, status=2).err
-    assert any("added the parameter" in line for line in cli("diff", base, "my-model.py", "--agents", 2, "--out", "changes.png", "--json").json["changes"])
+    assert any(
+        "added the parameter" in line
+        for line in cli("diff", base, "my-model.py", "--agents", 2, "--out", "changes.png", "--json").json["changes"]
+    )
 
 
 def test_a_users_variant_is_simulated_and_fitted(cli):

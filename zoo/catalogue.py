@@ -54,7 +54,9 @@ def entries() -> dict[str, tuple[str, str]]:
     """Each model's `module:name` and title: ours, then those that other packages add."""
     ours = MODELS | VARIANTS | BASELINES
     added = entry_points(group=ENTRY_POINTS)
-    return ours | {e.name: (e.value, f"from {e.dist.name if e.dist else e.module}") for e in added if e.name not in ours}
+    return ours | {
+        e.name: (e.value, f"from {e.dist.name if e.dist else e.module}") for e in added if e.name not in ours
+    }
 
 
 def is_baseline(name: str) -> bool:
@@ -111,7 +113,9 @@ def _from_python(path: Path) -> Model:
         if "model" in defined:
             return Model.of(defined["model"], path.stem, path)
         candidates = [name for name, value in defined.items() if isinstance(value, Model) or is_declaration(value)]
-        candidates = [name for name in candidates if getattr(defined[name], "base", None) or hasattr(defined[name], "world")] or candidates
+        candidates = [
+            name for name in candidates if getattr(defined[name], "base", None) or hasattr(defined[name], "world")
+        ] or candidates
         if len(candidates) != 1:
             raise ModelError(f"It declares {len(candidates)} models. Assign the one to use to the name `model`.")
         return Model.of(defined[candidates[0]], path.stem, path)

@@ -53,7 +53,9 @@ class ActiveInference:
         decisions, moves = beliefs.of_kind("decision"), (beliefs.steps or 1) - 1
         count = len(self.policies or ()) or math.prod(len(node.states) for node in decisions) ** moves
         if count > MOST_POLICIES:
-            raise ModelError(f"There are {count:,} policies, and the limit is {MOST_POLICIES:,}. List those that matter.")
+            raise ModelError(
+                f"There are {count:,} policies, and the limit is {MOST_POLICIES:,}. List those that matter."
+            )
         if not self.policies:
             every = np.array(list(itertools.product(*[range(len(node.states)) for node in decisions] * moves)))
             return {node.name: every[:, index :: len(decisions)] for index, node in enumerate(decisions)}
@@ -71,7 +73,9 @@ class ActiveInference:
 
     def policy_names(self, beliefs: Blueprint) -> list[str]:
         plans = self.plans(beliefs)
-        courses = zip(*([[str(beliefs[d].states[o]) for o in row] for row in plan] for d, plan in plans.items()), strict=True)
+        courses = zip(
+            *([[str(beliefs[d].states[o]) for o in row] for row in plan] for d, plan in plans.items()), strict=True
+        )
         return list(self.policies or ("_".join(itertools.chain(*course)) for course in courses))
 
     def prior(self, beliefs: Blueprint, values: Values) -> Array:
@@ -95,14 +99,22 @@ class ActiveInference:
             if node.once:
                 fault = "cannot occur once; give it a transition that keeps its state"
             elif node.kind == "utility":
-                fault = "" if len(parents) == 1 and parents[0].name in outcomes and not node.first else "is a preference, so its one parent must be an outcome"
+                fault = (
+                    ""
+                    if len(parents) == 1 and parents[0].name in outcomes and not node.first
+                    else "is a preference, so its one parent must be an outcome"
+                )
             elif any(parent.name in outcomes for parent in parents):
                 fault = "cannot depend on an outcome"
             elif node.observed:
                 plain = not (controls or node.first or beliefs.inputs(rule))
                 fault = "" if plain else "is an outcome, so it can depend only on hidden nodes of its own step"
             else:
-                fault = "" if all(parent.lag for parent in controls) else "can depend on a decision only at the previous step"
+                fault = (
+                    ""
+                    if all(parent.lag for parent in controls)
+                    else "can depend on a decision only at the previous step"
+                )
             if fault:
                 raise ModelError(f"In active inference, node '{key}' {fault}.")
         if not (np.asarray(values(self.policy_precision)) > 0).all():
@@ -117,6 +129,12 @@ class ActiveInference:
         return learners
 
     def begin(
-        self, beliefs: Blueprint, scheme: Any, values: Values, memory: dict[str, Array], agents: int, gaps: frozenset[str]
+        self,
+        beliefs: Blueprint,
+        scheme: Any,
+        values: Values,
+        memory: dict[str, Array],
+        agents: int,
+        gaps: frozenset[str],
     ) -> Planner:
         return Planner(self, beliefs, scheme, values, memory, agents, gaps)

@@ -43,11 +43,15 @@ class ClosedLoop(Paired):
             if name not in self.world.dynamics.observed:
                 raise ModelError(f"The beliefs expect the observed site '{name}', which the world lacks.")
 
-    def act(self, scheme: Any, values: Values, resets: Array, key: Array, record: Mapping[str, Array] | None = None) -> dict[str, Any]:
+    def act(
+        self, scheme: Any, values: Values, resets: Array, key: Array, record: Mapping[str, Array] | None = None
+    ) -> dict[str, Any]:
         """One agent's steps, under JAX. With a `record` of options (-1 if missed) and readings, nothing is sampled."""
         world, beliefs, p = self.world.dynamics, self.beliefs.dynamics, values.reader()
         options = jnp.asarray(self.options, float)
-        engine = make_filter(beliefs, scheme, values, self.span and self.span(p), [{self.control: own} for own in options])
+        engine = make_filter(
+            beliefs, scheme, values, self.span and self.span(p), [{self.control: own} for own in options]
+        )
         keys = jax.random.split(key, (len(resets) + 1, 3))
 
         def sampled(previous: Any, controls: Mapping[str, Array], own: Array) -> dict[str, Array]:
@@ -64,9 +68,15 @@ class ClosedLoop(Paired):
             controls = {self.control: options[option]}
             shown = sampled(truth, controls, own[1]) if recorded is None else {**truth, **recorded}
             mix = jnp.where(option >= 0, jnp.arange(len(options)) == option, probabilities)
-            belief, update = engine.advance(belief, controls, mix, {name: shown[name] * 1.0 for name in beliefs.observed}, own[0])
+            belief, update = engine.advance(
+                belief, controls, mix, {name: shown[name] * 1.0 for name in beliefs.observed}, own[0]
+            )
             health = update.health
-            sound = jnp.minimum(health["ess"], health["distinct"]) >= FEW_PARTICLES if "ess" in health else (health["edge_mass"] < MOST_AT_EDGE) & ~health["coarse"]
+            sound = (
+                jnp.minimum(health["ess"], health["distinct"]) >= FEW_PARTICLES
+                if "ess" in health
+                else (health["edge_mass"] < MOST_AT_EDGE) & ~health["coarse"]
+            )
             outputs = {
                 "option": option,
                 "probabilities": probabilities,
@@ -85,6 +95,8 @@ class ClosedLoop(Paired):
         """A batch, with the agents on the last axis of everything but `keys`."""
 
         def one(varying: dict[str, Array], own_resets: Array, key: Array, own_record: Any) -> dict[str, Any]:
-            return self.act(scheme, replace(values, shared=values.shared | varying, varying={}), own_resets, key, own_record)
+            return self.act(
+                scheme, replace(values, shared=values.shared | varying, varying={}), own_resets, key, own_record
+            )
 
         return jax.vmap(one, (-1, -1, 0, -1), -1)(values.varying, resets, keys, record)

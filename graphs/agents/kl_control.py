@@ -40,7 +40,9 @@ class KLControl:
 
     def schemes(self, values: Values) -> Mapping[str, Any]:
         shape, rate = (values(setting).item() for setting in (self.shape, self.rate))
-        return {"optimistic": Optimistic(shape, rate, values.option(self.sweeps), values.option(self.goals_follow_belief))}
+        return {
+            "optimistic": Optimistic(shape, rate, values.option(self.sweeps), values.option(self.goals_follow_belief))
+        }
 
     def check(self, beliefs: Blueprint, values: Values) -> None:
         roles(beliefs)
@@ -53,7 +55,13 @@ class KLControl:
         return memories(widened(beliefs), values)
 
     def begin(
-        self, beliefs: Blueprint, scheme: Any, values: Values, memory: dict[str, Array], agents: int, gaps: frozenset[str]
+        self,
+        beliefs: Blueprint,
+        scheme: Any,
+        values: Values,
+        memory: dict[str, Array],
+        agents: int,
+        gaps: frozenset[str],
     ) -> Player:
         return Player(self, widened(beliefs), float(isinstance(scheme, Optimistic)), values, memory)
 
@@ -64,7 +72,9 @@ class Player:
         self.settings = (values(mind.shape), values(mind.rate), values.option(mind.sweeps), optimism)
 
     def masks(self, seen: Mapping[Variable, Array]) -> dict[str, Array]:
-        nodes = [node for node in self.beliefs.of_kind("chance", "decision") if node.observed or node.kind == "decision"]
+        nodes = [
+            node for node in self.beliefs.of_kind("chance", "decision") if node.observed or node.kind == "decision"
+        ]
         return {node.name: one_hot(seen[node.name, 0], len(node.states)) for node in nodes if (node.name, 0) in seen}
 
     def perceive(self, step: int, seen: Mapping[Variable, Array]) -> Options:
@@ -83,7 +93,9 @@ class Player:
         joint = kept[:, None, None] * routes / jnp.maximum(routes.sum((1, 2), keepdims=True), 1e-300)
         scopes = {family.key: family.scope for family in self.beliefs.slice(0)}
         memory = {
-            key: learner.updated(self.memory[key], game.marginal(joint, scopes[key]), game.marginal(joint, scopes[key][-1:]))
+            key: learner.updated(
+                self.memory[key], game.marginal(joint, scopes[key]), game.marginal(joint, scopes[key][-1:])
+            )
             for key, learner in learners.items()
         }
 

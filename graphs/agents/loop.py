@@ -70,7 +70,13 @@ class Mind(Protocol):
         """(plan, move) option numbers for each decision: every course that it might take."""
 
     def begin(
-        self, beliefs: Blueprint, scheme: Any, values: Values, memory: dict[str, Array], agents: int, gaps: frozenset[str]
+        self,
+        beliefs: Blueprint,
+        scheme: Any,
+        values: Values,
+        memory: dict[str, Array],
+        agents: int,
+        gaps: frozenset[str],
     ) -> Thinking: ...
 
 
@@ -126,7 +132,11 @@ def run_trial(world: Blueprint, thinking: Thinking, values: Values, given: Mappi
         for family in world.slice(step):
             if family.node.kind == "chance" and (family.node.name in caused) == after_the_move:
                 own = None if uniforms is None else uniforms[step, number[family.node.name]]
-                settle(family.node.name, step, own if own is None else draw_node(world, family, values, inputs, states, own))
+                settle(
+                    family.node.name,
+                    step,
+                    own if own is None else draw_node(world, family, values, inputs, states, own),
+                )
 
     for step in range(steps):
         unfold(step, after_the_move=False)
@@ -134,7 +144,9 @@ def run_trial(world: Blueprint, thinking: Thinking, values: Values, given: Mappi
         offers += [options] if options else []
         action = draw(options.probabilities, uniforms[step, -1]) if options and uniforms is not None else None
         for name in decisions:
-            settle(name, step, None if options is None or action is None else jnp.asarray(options.controls[name])[action])
+            settle(
+                name, step, None if options is None or action is None else jnp.asarray(options.controls[name])[action]
+            )
         unfold(step, after_the_move=True)
     return states, offers
 
@@ -169,15 +181,21 @@ def act(
         thinking = setup.mind.begin(setup.beliefs, scheme, now, memory, agents, gaps)
         states, offers = run_trial(world, thinking, now, series, noise)
         result = thinking.finish(states, {key: replace(learner, values=now) for key, learner in learners.items()})
-        by_node = {name: stack([states[world.variable(name, s)] for s in range(world.steps or 1)]) for name in world.sizes}
+        by_node = {
+            name: stack([states[world.variable(name, s)] for s in range(world.steps or 1)]) for name in world.sizes
+        }
         choices = {
             node.name: stack([np.eye(len(node.states))[:, o.controls[node.name]] @ o.probabilities for o in offers])
             for node in world.of_kind("decision")
         }
         episode = Episode(by_node, choices=choices, measures={}, **result)
-        measures = (setup.measures(episode) if setup.measures else {}) | ({"intervened": jnp.any(stack(active), 0)} if active else {})
+        measures = (setup.measures(episode) if setup.measures else {}) | (
+            {"intervened": jnp.any(stack(active), 0)} if active else {}
+        )
         tallies = [t + (measures[i.counting] if i.counting else 1) for t, i in zip(tallies, interventions, strict=True)]
         episode = jax.tree.map(lambda array: for_each_agent(array, agents), episode._replace(measures=measures))
         return (episode.memory, tallies), episode
 
-    return jax.lax.scan(trial, (initial, [jnp.zeros(agents) for _ in interventions]), (dict(given), resets, uniforms))[1]
+    return jax.lax.scan(trial, (initial, [jnp.zeros(agents) for _ in interventions]), (dict(given), resets, uniforms))[
+        1
+    ]

@@ -84,7 +84,9 @@ def observe(
     Evidence has the `shape` (trial, step, agent). Where `resets` (trial, agent) is true, the trial starts from the declared tables.
     """
     if not scheme.traceable:
-        raise ModelError(f"The method '{scheme.name}' cannot run across trials. Use exact, loopy, mean-field or marginal.")
+        raise ModelError(
+            f"The method '{scheme.name}' cannot run across trials. Use exact, loopy, mean-field or marginal."
+        )
     blueprint = widened(blueprint)
     trials, steps, agents = shape
     learners = memories(blueprint, values)
@@ -132,13 +134,17 @@ class History(NetworkPosterior):
 
 
 @float64
-def learn(model: Any, trials: pd.DataFrame, method: Any = "exact", *, steps: int | None = None, **settings: Any) -> History:
+def learn(
+    model: Any, trials: pd.DataFrame, method: Any = "exact", *, steps: int | None = None, **settings: Any
+) -> History:
     """Infer on successive trials, one a row, while the tables that are declared to learn do so."""
     scheme, network = choose(schemes(model), method, **settings), as_network(model)
     if not isinstance(trials, pd.DataFrame) or trials.empty:
         raise ModelError("Give the trials as a DataFrame with one row a trial and one column an observation.")
     evidence = read_evidence(network, trials, steps)
-    by_trial = {name: np.broadcast_to(s, (evidence.steps, len(trials))).T[..., None] for name, s in evidence.series.items()}
+    by_trial = {
+        name: np.broadcast_to(s, (evidence.steps, len(trials))).T[..., None] for name, s in evidence.series.items()
+    }
     smoothed, counts = to_numpy(_history(network.blueprint, scheme, network.parameters.batch(), by_trial))
     beliefs = jax.tree.map(lambda array: np.moveaxis(array[..., 0], 0, -1), smoothed)
     refuse_impossible(beliefs.log_evidence == -np.inf, network, evidence)

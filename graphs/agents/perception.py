@@ -32,7 +32,9 @@ def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:
         return Rule(parents=tuple(parent for parent in rule.parents if parent.name in senses.factors))
 
     factors = (beliefs[name] for name in senses.factors)
-    nodes = [replace(node, rule=uncontrolled(node.rule), first=node.first and uncontrolled(node.first)) for node in factors]
+    nodes = [
+        replace(node, rule=uncontrolled(node.rule), first=node.first and uncontrolled(node.first)) for node in factors
+    ]
     # The last signal never has evidence; it keeps a factor with no outcome among the hidden ones.
     scopes = enumerate([*senses.parts, senses.factors])
     nodes += [Node(f"(likelihood {index})", "signal", Rule(parents=as_parents(scope))) for index, scope in scopes]
@@ -41,7 +43,9 @@ def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:
 
 def control_index(beliefs: Blueprint, rule: Rule, plans: Mapping[str, Array], policy: int, step: int) -> tuple:
     """Where in a table a policy's controls point."""
-    return tuple(plans[p.name][policy, step - 1] if p.name in plans else slice(None) for p in beliefs.discrete_parents(rule))
+    return tuple(
+        plans[p.name][policy, step - 1] if p.name in plans else slice(None) for p in beliefs.discrete_parents(rule)
+    )
 
 
 class Perception:
@@ -61,10 +65,17 @@ class Perception:
         for key, node, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in senses.factors):
             for target, source in ((bound, numbers[key]), (weights, counts[key][None] if key in counts else None)):
                 if source is not None and any(parent.name in plans for parent in rule.parents):
-                    target[key] = jnp.stack([
-                        self.join([at(source, step)[control_index(beliefs, rule, plans, k, max(step, 1))] for k in range(self.policies)])
-                        for step in range(steps)
-                    ])
+                    target[key] = jnp.stack(
+                        [
+                            self.join(
+                                [
+                                    at(source, step)[control_index(beliefs, rule, plans, k, max(step, 1))]
+                                    for k in range(self.policies)
+                                ]
+                            )
+                            for step in range(steps)
+                        ]
+                    )
                 elif source is not None:
                     target[key] = self.tile(source)
         self.problem = Problem(under_policies(beliefs, senses), steps, bound, {}, counts=weights)

@@ -55,7 +55,9 @@ class Planner:
         self.blueprint, self.steps = widened(beliefs), beliefs.steps or 1
         self.numbers = present_tables(self.blueprint, values, tables.default_inputs(beliefs, self.steps), memory)
         self.counts = {
-            key: memory[key] for key, _, rule in self.blueprint.rules("chance") if key in memory and isinstance(rule.learning, Counts)
+            key: memory[key]
+            for key, _, rule in self.blueprint.rules("chance")
+            if key in memory and isinstance(rule.learning, Counts)
         }
         self.perception = Perception(self.blueprint, self.senses, self.plans, scheme, self.numbers, self.counts, agents)
         self.likelihoods = self.senses.likelihoods(self.numbers)
@@ -95,7 +97,9 @@ class Planner:
 
     def log_preference(self, outcome: str, step: int) -> Array:
         own = [key for key, _, rule in self.blueprint.rules("utility") if outcome in (p.name for p in rule.parents)]
-        return floored_log(softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[outcome], 1)))))
+        return floored_log(
+            softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[outcome], 1))))
+        )
 
     def expected_free_energy(self, now: int) -> Array:
         """Summed from the present step on, the step already observed included."""
@@ -107,7 +111,9 @@ class Planner:
 
         for family in self.blueprint.slice(0):
             if family.rule is family.node.first and family.key in self.counts:
-                promise = promise + expect(Factor(family.scope, novelty(self.counts[family.key])[..., None, :]), self.beliefs)
+                promise = promise + expect(
+                    Factor(family.scope, novelty(self.counts[family.key])[..., None, :]), self.beliefs
+                )
         for step in range(now, self.steps):
             beliefs = {name: self.beliefs[name, step] for name in senses.factors}
             promise = promise + senses.information_gain(self.joint, self.clarity, list(beliefs.values()))
@@ -115,7 +121,9 @@ class Planner:
                 worth = self.log_preference(name, step)[:, None]
                 if name in self.counts and name not in senses.rigid:
                     counts = self.counts[name]
-                    worth = worth + averaged(Factor(likelihood.scope, jnp.where(counts > 0, novelty(counts), 0.0)), beliefs)
+                    worth = worth + averaged(
+                        Factor(likelihood.scope, jnp.where(counts > 0, novelty(counts), 0.0)), beliefs
+                    )
                 promise = promise + dot(averaged(likelihood, beliefs), worth, 0)
         return promise
 
@@ -135,7 +143,7 @@ class Planner:
         actions, proposer = np.unique(proposed, axis=0, return_inverse=True)
         support = np.eye(len(actions))[:, proposer.ravel()] @ posterior
         sharpened = self.values(self.mind.action_precision) * log(support, at_zero=0.0)
-        probabilities = softmax(jnp.where(support > 0, sharpened, -jnp.inf))
+        probabilities = softmax(jnp.where(support <= 0, -jnp.inf, sharpened))
         self.history[-1]["actions"] = (actions[:, ::-1, None], probabilities)
         return Options(dict(zip(reversed(self.plans), actions.T, strict=True)), probabilities)
 
@@ -152,7 +160,10 @@ class Planner:
                 found = found + outer([averaged[name][0] for name, _ in scope])
             else:
                 # SPM weighs a transition by the policy posterior at its own step, not by the final one.
-                joint = outer([self.beliefs[v] for v in scope if v[0] not in self.plans]) * self.history[step]["policy_posterior"]
+                joint = (
+                    outer([self.beliefs[v] for v in scope if v[0] not in self.plans])
+                    * self.history[step]["policy_posterior"]
+                )
                 pointing = np.zeros((*found.shape[:-1], len(self.live), 1))
                 for policy in range(len(self.live)):
                     pointing[(*control_index(self.blueprint, rule, self.plans, policy, step), ..., policy, 0)] = 1
@@ -166,11 +177,18 @@ class Planner:
         memory = {
             key: learner.updated(self.memory[key], last["policy_posterior"], None)
             if key == HABITS
-            else learner.updated(self.memory[key], self.visits(key, seen), last["beliefs"].get(learner.node, [None])[-1])
+            else learner.updated(
+                self.memory[key], self.visits(key, seen), last["beliefs"].get(learner.node, [None])[-1]
+            )
             for key, learner in learners.items()
         }
         detail["actions"], detail["action_probabilities"] = ([pair[side] for pair in actions] for side in (0, 1))
         detail["beliefs_by_policy"] = {
             name: jnp.stack([self.beliefs[name, tau] for tau in range(self.steps)]) for name in self.senses.factors
         }
-        return {"beliefs": detail.pop("beliefs"), "precision": detail["precision_updates"][:, -1], "detail": detail, "memory": memory}
+        return {
+            "beliefs": detail.pop("beliefs"),
+            "precision": detail["precision_updates"][:, -1],
+            "detail": detail,
+            "memory": memory,
+        }

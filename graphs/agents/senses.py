@@ -36,11 +36,17 @@ class Senses:
         self.states = math.prod(self.sizes[name] for name in self.factors)
         self.scopes = {name: tuple(p.name for p in wide.discrete_parents(wide[name].rule)) for name in self.outcomes}
         constant = {
-            name: Factor(tuple(p.name for p in rule.parents), tables.raw_table(beliefs, beliefs[name], rule, None)[..., None])
+            name: Factor(
+                tuple(p.name for p in rule.parents), tables.raw_table(beliefs, beliefs[name], rule, None)[..., None]
+            )
             for name in self.outcomes
             if not callable((rule := beliefs[name].rule).table) and not beliefs.inputs(rule)
         }
-        self.rigid = {name: f._replace(values=1.0 * (f.values > 0)) for name, f in constant.items() if ((f.values > 0).sum(-2) == 1).all()}
+        self.rigid = {
+            name: f._replace(values=1.0 * (f.values > 0))
+            for name, f in constant.items()
+            if ((f.values > 0).sum(-2) == 1).all()
+        }
         self.pins = {
             f.scope[0]: name
             for name, f in self.rigid.items()
@@ -65,7 +71,9 @@ class Senses:
 
     def _pair(self, supports: Mapping[str, Factor]) -> None:
         """Index the pairs of joint state and joint outcome that can occur, once by state and once by outcome."""
-        widest = math.prod(int(supports[n].values.sum(-2).max()) if n in supports else self.sizes[n] for n in self.outcomes)
+        widest = math.prod(
+            int(supports[n].values.sum(-2).max()) if n in supports else self.sizes[n] for n in self.outcomes
+        )
         if self.states * widest > MOST_PAIRS:
             raise ModelError(
                 f"Expected free energy sums over {self.states:,} joint states with up to {widest:,} joint outcomes each, "
@@ -76,7 +84,11 @@ class Senses:
             for name in self.outcomes
         ]
         pairs = np.array(
-            [(state, *joint) for state in range(self.states) for joint in itertools.product(*(np.flatnonzero(p[state]) for p in possible))]
+            [
+                (state, *joint)
+                for state in range(self.states)
+                for joint in itertools.product(*(np.flatnonzero(p[state]) for p in possible))
+            ]
         )
         self.pairs = np.concatenate([pairs, pairs[:1]])  # the last is padding
         self.of_state = _padded_groups(pairs[:, 0])
@@ -96,17 +108,25 @@ class Senses:
 
     def block(self, likelihoods: Mapping[str, Factor], masks: Mapping[str, Array]) -> list[Array]:
         """The likelihood of one step's (outcome, agent) masks, as one array for each of `parts`."""
-        seen = {name: Factor(f.scope, dot(f.values, spread(masks[name], len(f.scope), len(f.scope) + 1), len(f.scope))) for name, f in likelihoods.items()}
+        seen = {
+            name: Factor(f.scope, dot(f.values, spread(masks[name], len(f.scope), len(f.scope) + 1), len(f.scope)))
+            for name, f in likelihoods.items()
+        }
         pinned = {factor: seen[name].values for factor, name in self.pins.items()}
         arrays = list(pinned.values())
         for scope, names in self.groups:
-            free = [Factor(tuple(f for f in seen[n].scope if f in scope), expect(seen[n], pinned, scope)) for n in names]
+            free = [
+                Factor(tuple(f for f in seen[n].scope if f in scope), expect(seen[n], pinned, scope)) for n in names
+            ]
             arrays.append(product(self.aligned(free, scope)))
         return arrays
 
     def joint(self, likelihoods: Mapping[str, Factor]) -> Array:
         """(pair, agent): the likelihood of each joint outcome that a joint state can give."""
-        columns = [self.by_state(likelihoods[name])[self.pairs[:, 0], self.pairs[:, 1 + g]] for g, name in enumerate(self.outcomes)]
+        columns = [
+            self.by_state(likelihoods[name])[self.pairs[:, 0], self.pairs[:, 1 + g]]
+            for g, name in enumerate(self.outcomes)
+        ]
         return jnp.asarray(product(columns)).at[-1].set(0.0)
 
     def negative_ambiguity(self, joint: Array) -> Array:

@@ -71,16 +71,22 @@ def sample_trial(blueprint: Blueprint, values: Values, fixed: Mapping[str, Array
     for family in blueprint.unrolled(steps, *DISCRETE, "signal"):
         name, step = family.node.name, family.step
         drawn = draw_node(blueprint, family, values, inputs, states, uniforms[number[name], step])
-        states[name, step] = jnp.where(is_given(given := at(fixed[name], step)), given, drawn) if name in fixed else drawn
+        states[name, step] = (
+            jnp.where(is_given(given := at(fixed[name], step)), given, drawn) if name in fixed else drawn
+        )
     sampled = {
         node.name: jnp.stack([states[blueprint.variable(node.name, step)] for step in range(steps)])
         for node in blueprint.of_kind(*DISCRETE, "signal")
     }
-    return sampled | {node.name: jnp.broadcast_to(inputs[node.name], uniforms.shape[1:]) for node in blueprint.of_kind("input")}
+    return sampled | {
+        node.name: jnp.broadcast_to(inputs[node.name], uniforms.shape[1:]) for node in blueprint.of_kind("input")
+    }
 
 
 @float64
-def sample(model: Any, cases: int = 1, do: Mapping | None = None, *, seed: int = 0, steps: int | None = None) -> pd.DataFrame:
+def sample(
+    model: Any, cases: int = 1, do: Mapping | None = None, *, seed: int = 0, steps: int | None = None
+) -> pd.DataFrame:
     """Independent cases, one a row, in the form that `infer` reads. `do` sets nodes; it does not condition on them."""
     network = as_network(model)
     blueprint, fixed = network.blueprint, read_evidence(network, do, steps)

@@ -25,7 +25,9 @@ class DeclaredCPD(TabularCPD):
     declared_values: Array = None
 
 
-def to_cpd(table: Array, names: Sequence[Hashable], states: Sequence[Sequence[Hashable]], kind: type = TabularCPD) -> Any:
+def to_cpd(
+    table: Array, names: Sequence[Hashable], states: Sequence[Sequence[Hashable]], kind: type = TabularCPD
+) -> Any:
     """`table`, `names` and `states` list the parents first and the node last."""
     return kind(
         names[-1],

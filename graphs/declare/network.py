@@ -59,7 +59,9 @@ class Network(Editable):
         rule = Rule(None, as_parents(parents), dist)
         self._declare(Node(name, "signal", rule, (), first, once, True, meaning))
 
-    def input(self, name: str, default: float | Sequence[float] = 0.0, *, once: bool = False, meaning: str = "") -> None:
+    def input(
+        self, name: str, default: float | Sequence[float] = 0.0, *, once: bool = False, meaning: str = ""
+    ) -> None:
         """A known number at each step. A table that lists it as a parent reads it as `p.name`."""
         if name in self.parameters.declared:
             raise ModelError(f"Input '{name}' has the name of a parameter.")

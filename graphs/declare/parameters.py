@@ -138,6 +138,8 @@ class Reader:
         self.__dict__.update(_values=values, _tied=tied, _read={})
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # unpickling asks before there are any values
+            raise AttributeError(name)
         if name in self._tied:
             return self._tied[name](self)
         if name not in self._values:
@@ -181,9 +183,7 @@ class Values:
             return jax.tree.map(lambda leaf: leaf[..., None], _as_arrays(first))
         known = reader._values
         try:
-            return jax.vmap(
-                lambda own: _as_arrays(setting(Reader({**known, **own}, dict(self.tied)))), -1, -1
-            )(batched)
+            return jax.vmap(lambda own: _as_arrays(setting(Reader({**known, **own}, dict(self.tied)))), -1, -1)(batched)
         except jax.errors.JAXTypeError as error:
             raise untraceable(listing(batched)) from error
 

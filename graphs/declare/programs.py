@@ -51,9 +51,14 @@ def sites_of(trace: Mapping[str, Any]) -> dict[str, Site]:
         if site.sampled:
             law = entry["fn"]
             states = np.unique(law.enumerate_support()).tolist() if law.has_enumerate_support else []
-            low, high = (getattr(law.support, f"{end}_bound", default) for end, default in (("lower", -np.inf), ("upper", np.inf)))
+            low, high = (
+                getattr(law.support, f"{end}_bound", default)
+                for end, default in (("lower", -np.inf), ("upper", np.inf))
+            )
             bounds = (float(np.min(low)), float(np.max(high)))
-            site = site._replace(discrete=law.support.is_discrete, states=tuple(states), bounds=bounds, observed=entry["is_observed"])
+            site = site._replace(
+                discrete=law.support.is_discrete, states=tuple(states), bounds=bounds, observed=entry["is_observed"]
+            )
         sites[name] = site
     return sites
 
@@ -93,7 +98,9 @@ class Drive(Messenger):
         value = jax.numpy.asarray(self.values[name])
         if value.dtype.kind == "f":
             # A filler inside the support keeps a missing reading out of the weights and their gradients.
-            value = jax.numpy.where(jax.numpy.isnan(value), law.support.feasible_like(jax.numpy.zeros_like(value)), value)
+            value = jax.numpy.where(
+                jax.numpy.isnan(value), law.support.feasible_like(jax.numpy.zeros_like(value)), value
+            )
         message["value"] = value.astype(self.sites[name].dtype)
 
 
@@ -155,7 +162,9 @@ class Dynamics:
             raise ModelError("The program for the first state has no site.")
         for name, site in state.items():
             if name not in step or step[name].shape != site.shape:
-                raise ModelError(f"Site '{name}' is part of the state, so each step must give it anew, with shape {site.shape}.")
+                raise ModelError(
+                    f"Site '{name}' is part of the state, so each step must give it anew, with shape {site.shape}."
+                )
         for name in self.observed:
             if name not in step or name in state or not step[name].sampled:
                 raise unknown("observed site", name, [n for n, site in step.items() if n not in state and site.sampled])
@@ -163,7 +172,9 @@ class Dynamics:
             raise ModelError(f"The control {listing(sorted(clash))} has the name of a site or a parameter.")
         self.parents  # noqa: B018  (tracing finds what JAX cannot follow)
 
-    def run(self, p: Any, previous: Mapping[str, Array] | None, key: Array, values: Mapping[str, Array]) -> dict[str, Any]:
+    def run(
+        self, p: Any, previous: Mapping[str, Array] | None, key: Array, values: Mapping[str, Array]
+    ) -> dict[str, Any]:
         """The trace of a step, or of the first state, with some sites set to `values`. `key` is two 32-bit words."""
         sites = self.sites[previous is not None]
         offsets = {name: np.array([number, 0], np.uint32) for number, name in enumerate(sites)}
@@ -248,7 +259,10 @@ class StateSpace:
         inner = self.dynamics.step
 
         def step(p: Any, previous: Any) -> None:
-            with handlers.trace() as trace, _Swap(name, lambda: law(p, Sites(previous=previous, **{n: e["value"] for n, e in trace.items()}))):
+            with (
+                handlers.trace() as trace,
+                _Swap(name, lambda: law(p, Sites(previous=previous, **{n: e["value"] for n, e in trace.items()}))),
+            ):
                 inner(p, previous)
 
         self.dynamics = replace(self.dynamics, step=step)
@@ -264,7 +278,9 @@ class StateSpace:
                 inner(p, previous)
 
         shape = self.dynamics.sites[1][name].shape
-        self.dynamics = replace(self.dynamics, step=step, observed=tuple(n for n in self.dynamics.observed if n != name))
+        self.dynamics = replace(
+            self.dynamics, step=step, observed=tuple(n for n in self.dynamics.observed if n != name)
+        )
 
     def _repr_svg_(self) -> str:
         from graphs.drawing import to_svg

@@ -30,7 +30,9 @@ def labelled(table: Array, named: Axes) -> pd.DataFrame:
     *parents, (name, states) = named
     rows = pd.MultiIndex.from_product([s for _, s in parents], names=[n for n, _ in parents]) if parents else None
     columns = pd.Index(states, name=name, tupleize_cols=False)
-    return pd.DataFrame(table.reshape(-1, len(states)), rows.get_level_values(0) if len(parents) == 1 else rows, columns)  # type: ignore[union-attr]
+    return pd.DataFrame(
+        table.reshape(-1, len(states)), rows.get_level_values(0) if len(parents) == 1 else rows, columns
+    )  # type: ignore[union-attr]
 
 
 def _by_position(table: Any, named: Axes) -> Any:

@@ -20,18 +20,27 @@ def draw_comparison(comparison: Any, path: str | os.PathLike[str] | None = None)
         figure = Figure(figsize=(8.4, max(3.0, 1.4 + 0.2 * len(worst))), layout="constrained")
         by_node, by_time = figure.subplots(1, 2, width_ratios=[3, 2])
         for index, (method, row) in enumerate(comparison.iterrows()):
-            look: Any = {"marker": MARKERS[index % len(MARKERS)], "color": PALETTE[index % len(PALETTE)], "linestyle": ""}
+            look: Any = {
+                "marker": MARKERS[index % len(MARKERS)],
+                "color": PALETTE[index % len(PALETTE)],
+                "linestyle": "",
+            }
             label = f"{method} (not converged)" if row["converged"] in (False, np.False_) else method
             by_time.plot(row["seconds"], max(row["max_error"], SMALLEST_SHOWN), label=label, **look)
             if method in worst and method != comparison.reference:
                 by_node.plot(worst[method], np.arange(len(worst)), markersize=5, alpha=0.85, **look)
         measure = f"largest error against {comparison.reference} (at least {SMALLEST_SHOWN:g} shown)"
         title = "By node" if len(worst) == len(errors) else f"The worst {len(worst)} of {len(errors)} nodes"
-        by_node.set(xscale="log", xlabel=measure, title=title, xlim=(SMALLEST_SHOWN / 2, 1.5), ylim=(-0.6, len(worst) - 0.39))
+        by_node.set(
+            xscale="log", xlabel=measure, title=title, xlim=(SMALLEST_SHOWN / 2, 1.5), ylim=(-0.6, len(worst) - 0.39)
+        )
         by_node.set_yticks(np.arange(len(worst)), [str(name) for name in worst.index])
         by_node.grid(axis="y", color="#eef1f4")
         by_time.set(xscale="log", yscale="log", xlabel="seconds", ylabel="largest error", title="Overall")
-        by_time.set_xlim(10 ** np.floor(np.log10(comparison["seconds"].min() / 1.2)), 10 ** np.ceil(np.log10(comparison["seconds"].max() * 1.2)))
+        by_time.set_xlim(
+            10 ** np.floor(np.log10(comparison["seconds"].min() / 1.2)),
+            10 ** np.ceil(np.log10(comparison["seconds"].max() * 1.2)),
+        )
         by_time.set_ylim(SMALLEST_SHOWN / 2, 1.5)
         for axis in (by_node.xaxis, by_time.xaxis, by_time.yaxis):
             log_axis(axis)

@@ -17,7 +17,11 @@ def same(old: Any, new: Any) -> bool:
         return old is new
     (traits, arrays), (other_traits, others) = old, new
     pairs = zip(arrays, others, strict=False)
-    return traits == other_traits and len(arrays) == len(others) and all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-12, 0) for a, b in pairs)
+    return (
+        traits == other_traits
+        and len(arrays) == len(others)
+        and all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-12, 0) for a, b in pairs)
+    )
 
 
 def merged(old: Sketch, new: Sketch) -> Sketch:
@@ -30,13 +34,21 @@ def merged(old: Sketch, new: Sketch) -> Sketch:
         data["glyph"] = replace(data["glyph"], mark=mark)
     for a, b, data in graph.edges(data=True):
         data["mark"] = "removed" if not new.graph.has_edge(a, b) else "" if old.graph.has_edge(a, b) else "added"
-    return Sketch(graph, new.title, max(old.step_labels, new.step_labels, key=len), new.outer_plate or old.outer_plate, old.plates | new.plates)
+    return Sketch(
+        graph,
+        new.title,
+        max(old.step_labels, new.step_labels, key=len),
+        new.outer_plate or old.outer_plate,
+        old.plates | new.plates,
+    )
 
 
 def difference(old: Any, new: Any) -> list[Sketch]:
     before, after = sketches(old), sketches(new)
     if len(before) != len(after):
-        raise ModelError("One model has a world and beliefs and the other a single graph, so they cannot share a diagram.")
+        raise ModelError(
+            "One model has a world and beliefs and the other a single graph, so they cannot share a diagram."
+        )
     return list(map(merged, before, after))
 
 
@@ -46,5 +58,9 @@ def changes(panels: list[Sketch]) -> list[str]:
     for sketch in panels:
         glyphs, where = sketch.glyphs, f"{sketch.title}: " * bool(sketch.title)
         found |= dict.fromkeys(f"{where}{glyph.mark} the node {glyph.role}" for glyph in glyphs.values() if glyph.mark)
-        found |= dict.fromkeys(f"{where}{mark} the edge {glyphs[a].role} → {glyphs[b].role}" for a, b, mark in sketch.graph.edges(data="mark") if mark)
+        found |= dict.fromkeys(
+            f"{where}{mark} the edge {glyphs[a].role} → {glyphs[b].role}"
+            for a, b, mark in sketch.graph.edges(data="mark")
+            if mark
+        )
     return list(found)

@@ -44,7 +44,9 @@ def glyph_size(glyph: Glyph) -> Array:
         return np.array([1.45 * width + 22, 2.4 * height + 10])
     if glyph.kind in ("chance", "signal"):
         tall = len(glyph.lines) > 1
-        return np.array([max(width * (1.3 if tall else 1.1) + 18, 34), 1.35 * height + 13]) + 5 * (glyph.kind == "signal")
+        return np.array([max(width * (1.3 if tall else 1.1) + 18, 34), 1.35 * height + 13]) + 5 * (
+            glyph.kind == "signal"
+        )
     return np.array([width + 16, height + 12])
 
 
@@ -118,7 +120,14 @@ def place(sketch: Sketch) -> Placement:
     clusters: list[tuple[set[str], Any]] = [(set(glyphs), layered)]
     for members in sorted(map(set, sketch.plates.values()), key=len, reverse=True):
         around = next(cluster for held, cluster in reversed(clusters) if members <= held)
-        clusters.append((members, around.add_subgraph([number[name] for name in glyphs if name in members], f"cluster{len(clusters)}", margin=24)))
+        clusters.append(
+            (
+                members,
+                around.add_subgraph(
+                    [number[name] for name in glyphs if name in members], f"cluster{len(clusters)}", margin=24
+                ),
+            )
+        )
     layered.layout("nop" if fixed else "dot")
     if not fixed:
         *_, width, height = map(float, layered.graph_attr["bb"].split(","))

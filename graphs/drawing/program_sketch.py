@@ -29,19 +29,37 @@ def contents(model: StateSpace) -> list[dict[str, Any]]:
     p = dynamics.reader(model.parameters.batch(), dict.fromkeys(dynamics.controls, 1.0))
     fixed = [{name: np.ones(site.shape, site.dtype) for name, site in sites.items()} for sites in dynamics.sites]
     traces = [dynamics.run(p, previous, NO_KEY, own) for previous, own in zip((None, fixed[0]), fixed, strict=True)]
-    return [{name: (type(e.get("fn")).__name__, jax.tree.leaves(e.get("fn") if e["type"] == "sample" else e["value"])) for name, e in trace.items()} for trace in traces]
+    return [
+        {
+            name: (type(e.get("fn")).__name__, jax.tree.leaves(e.get("fn") if e["type"] == "sample" else e["value"]))
+            for name, e in trace.items()
+        }
+        for trace in traces
+    ]
 
 
-def state_space_sketch(model: StateSpace, steps: int, title: str = "", decision: str = "", chosen_by_belief: bool = False) -> Sketch:
+def state_space_sketch(
+    model: StateSpace, steps: int, title: str = "", decision: str = "", chosen_by_belief: bool = False
+) -> Sketch:
     dynamics, (starting, stepping) = model.dynamics, contents(model)
     graph, sites = nx.DiGraph(), dynamics.sites[1]
     for name, site in dynamics.state.items():
-        graph.add_node(step_name(name, -1), glyph=Glyph(name, kind(site), note="at the start"), site=site, content=starting[name])
+        graph.add_node(
+            step_name(name, -1), glyph=Glyph(name, kind(site), note="at the start"), site=site, content=starting[name]
+        )
     for step in range(check_count("steps", steps, MOST_NODES // (len(sites) + len(dynamics.controls)))):
         for name in dynamics.controls:
-            graph.add_node(step_name(name, step), glyph=Glyph(name, "decision" if name == decision else "input", step, name != decision))
+            graph.add_node(
+                step_name(name, step),
+                glyph=Glyph(name, "decision" if name == decision else "input", step, name != decision),
+            )
         for name, site in sites.items():
-            graph.add_node(step_name(name, step), glyph=Glyph(name, kind(site), step, name not in dynamics.hidden), site=site, content=stepping[name])
+            graph.add_node(
+                step_name(name, step),
+                glyph=Glyph(name, kind(site), step, name not in dynamics.hidden),
+                site=site,
+                content=stepping[name],
+            )
         for name, parents in dynamics.parents.items():
             graph.add_edges_from((step_name(parent, step - lag), step_name(name, step)) for parent, lag in parents)
         for name in dynamics.state if chosen_by_belief else ():
@@ -57,7 +75,11 @@ def static_sketch(function: Any, evidence: Any) -> Sketch:
     for name, site in program.sites.items():
         graph.add_node(name, glyph=Glyph(name, kind(site), observed=site.observed), site=site)
     graph.add_edges_from((parent, name) for name, parents in relations["sample_sample"].items() for parent in parents)
-    plates = {name.removesuffix("__CLONE") + " " * ("__CLONE" in name): own for name, own in relations["plate_sample"].items() if own}
+    plates = {
+        name.removesuffix("__CLONE") + " " * ("__CLONE" in name): own
+        for name, own in relations["plate_sample"].items()
+        if own
+    }
     return Sketch(graph, plates=plates)
 
 

@@ -63,7 +63,9 @@ def paint_glyph(axes: Axes, glyph: Glyph, centre: Array, size: Array, identity: 
         axes.text(start - 3, base, state, ha="right", size=SMALL_FONT, color=INK, zorder=4)
         axes.text(right, base, f"{probability:.2f}", ha="right", size=SMALL_FONT, color=INK, zorder=4)
         for length, colour in ((1.0, "#eef1f4"), (probability, BLUE)):
-            axes.add_artist(Rectangle((start, base - 0.5), BAR_LENGTH * length, 6.5, color=colour, linewidth=0, zorder=4))
+            axes.add_artist(
+                Rectangle((start, base - 0.5), BAR_LENGTH * length, 6.5, color=colour, linewidth=0, zorder=4)
+            )
         top -= BAR_ROW
 
 
@@ -86,9 +88,13 @@ def bounds(placement: Placement, names: Iterable[str], with_edges: bool = False)
 def paint_plate(axes: Axes, box: Array, label: str, filled: bool) -> Array:
     box = box + np.array([[-PLATE_PAD, -PLATE_PAD - CAPTION], [PLATE_PAD, PLATE_PAD]])
     box[1, 0] = max(box[1, 0], box[0, 0] + text_width(label, 8.5) + 12)
-    look: dict[str, Any] = {"facecolor": "#f6f8fa", "edgecolor": SHADE} if filled else {"fill": False, "edgecolor": GREY}
+    look: dict[str, Any] = (
+        {"facecolor": "#f6f8fa", "edgecolor": SHADE} if filled else {"fill": False, "edgecolor": GREY}
+    )
     width, height = box[1] - box[0]
-    axes.add_artist(FancyBboxPatch(tuple(box[0]), width, height, boxstyle="round,pad=0,rounding_size=7", zorder=1, **look))
+    axes.add_artist(
+        FancyBboxPatch(tuple(box[0]), width, height, boxstyle="round,pad=0,rounding_size=7", zorder=1, **look)
+    )
     axes.text(box[1, 0] - 6, box[0, 1] + 5, label, ha="right", size=8.5, color=GREY, zorder=4)
     return box
 
@@ -123,7 +129,11 @@ def paint_key(axes: Axes, glyphs: list[Glyph], width: float) -> float:
     """Explains the looks that occur, if there is more than one; returns the height taken."""
     present = {glyph.kind for glyph in glyphs} | {glyph.mark for glyph in glyphs}
     present |= {flag for flag in ("observed", "learned") if any(getattr(glyph, flag) for glyph in glyphs)}
-    entries = [label for label, sample in KEY.items() if {"discrete": "chance", "continuous": "signal"}.get(label, label) in present]
+    entries = [
+        label
+        for label, sample in KEY.items()
+        if {"discrete": "chance", "continuous": "signal"}.get(label, label) in present
+    ]
     if len(entries) < 2:
         return 0.0
     x, y = MARGIN, -KEY_ROW / 2
@@ -142,7 +152,9 @@ def render(sketches: list[Sketch]) -> Figure:
     with styled():
         figure = Figure(label=" ".join(sketch.description for sketch in sketches))
         panels = [figure.add_axes((0, 0, 1, 1), label=str(index)) for index in range(len(sketches) + 1)]
-        boxes = [paint_panel(axes, sketch, index) for index, (axes, sketch) in enumerate(zip(panels, sketches, strict=False))]
+        boxes = [
+            paint_panel(axes, sketch, index) for index, (axes, sketch) in enumerate(zip(panels, sketches, strict=False))
+        ]
         sizes = [box[1] - box[0] for box in boxes]
         width = max(sum(size[0] for size in sizes), 120)
         glyphs = [glyph for sketch in sketches for glyph in sketch.glyphs.values()]

@@ -84,7 +84,9 @@ def network_sketch(network: Network, title: str = "", steps: int | None = None) 
         numbers = network.tables.get(node.key(data["rule"]), data["rule"].table)
         data["content"] = ((node.kind, node.states, node.observed, len(settings)), [numbers, *map(values, settings)])
         if data["rule"].dist:
-            data["content"][1].extend(jax.tree.leaves(data["rule"].dist(values.reader(**dict.fromkeys(blueprint.inputs(data["rule"]), 1.0)))))
+            data["content"][1].extend(
+                jax.tree.leaves(data["rule"].dist(values.reader(**dict.fromkeys(blueprint.inputs(data["rule"]), 1.0))))
+            )
     for _, child, data in graph.edges(data=True):
         data["informational"] = graph.nodes[child]["node"].kind == "decision"
     labels = [f"step {step}" for step in range(shown)] if blueprint.temporal else []
@@ -126,7 +128,9 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
 
 
 @float64
-def sketches(model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None) -> list[Sketch]:
+def sketches(
+    model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None
+) -> list[Sketch]:
     """The panels of a model's diagram; an agent has two."""
     declared = declaration(model)
     if not isinstance(believed(model), DiscreteBayesianNetwork):
@@ -135,7 +139,10 @@ def sketches(model: Any, evidence: Any = None, posterior: Posterior | None = Non
         found = program_panels(declared, evidence, steps or 2)
     elif hasattr(declared, "world"):
         shown = steps or (2 if declared.world.blueprint.temporal else None)
-        found = [network_sketch(graph, title, shown) for graph, title in zip((declared.world, declared.beliefs), TITLES, strict=True)]
+        found = [
+            network_sketch(graph, title, shown)
+            for graph, title in zip((declared.world, declared.beliefs), TITLES, strict=True)
+        ]
     else:
         found = [network_sketch(as_network(declared), steps=steps)]
     if posterior is not None:

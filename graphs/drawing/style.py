@@ -52,7 +52,10 @@ def image_format(path: str | os.PathLike[str]) -> str:
 
 def image_bytes(figure: Figure, kind: str) -> bytes:
     """Without dates, so that the same picture gives the same bytes."""
-    metadata: Any = {"svg": {"Date": None, "Creator": None, "Description": figure.get_label() or None}, "pdf": {"CreationDate": None}}.get(kind)
+    metadata: Any = {
+        "svg": {"Date": None, "Creator": None, "Description": figure.get_label() or None},
+        "pdf": {"CreationDate": None},
+    }.get(kind)
     buffer = io.BytesIO()
     with styled():
         dpi = min(160, MOST_PIXELS / max(figure.get_size_inches()))

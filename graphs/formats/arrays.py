@@ -81,7 +81,10 @@ def from_arrays(
             if listed is None:
                 return {"table": lambda p: getattr(p, f"{letter}{index + 1}")}
             own = _checked(f"{letter.lower()}{index + 1}", listed[index])
-            return {"table": as_table(letter, own), "learning": Counts(own.sum(0), rate=1.0 if letter == "D" else lambda p: p.eta)}
+            return {
+                "table": as_table(letter, own),
+                "learning": Counts(own.sum(0), rate=1.0 if letter == "D" else lambda p: p.eta),
+            }
 
         for control, size in controls.items():
             net.decision(control, range(1, size + 1))

@@ -14,7 +14,9 @@ def read(path: Path) -> tuple[str, list[Entry]]:
     text = "".join(line.rstrip() + "\n" for line in path.read_text("utf-8-sig").splitlines())
     text = re.sub(r"\}[ \t]*(?=//|/\*|variable\s|probability\s*\()", "}\n", text)
     if row := re.search(r"[{;]\s*default\s+[\d.]", text):
-        raise ModelError(f"Line {text.count(chr(10), 0, row.end()) + 1}: `default` rows are not supported. List each row.")
+        raise ModelError(
+            f"Line {text.count(chr(10), 0, row.end()) + 1}: `default` rows are not supported. List each row."
+        )
     try:
         reader = BIFReader(string=text or " ")
     except Exception as error:  # pgmpy has no error of its own for a malformed file

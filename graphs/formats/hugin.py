@@ -56,7 +56,9 @@ def read(path: Path) -> tuple[str, list[Entry]]:
         if keyword.lower() == "net":
             name = "".join(map(_unquoted, attributes.get("name", [])))
         elif keyword.lower() in KINDS and len(names) == 1:
-            entries.append(Entry(names[0], KINDS[keyword.lower()], [_unquoted(s) for s in attributes.get("states", [])]))
+            entries.append(
+                Entry(names[0], KINDS[keyword.lower()], [_unquoted(s) for s in attributes.get("states", [])])
+            )
         elif keyword.lower() == "potential" and names and names[1:2] in ([], ["|"]):
             potentials.append((names[0], names[2:], attributes))
         else:
@@ -84,7 +86,9 @@ def write(name: str, entries: list[Entry]) -> str:
     parts = [f'net\n{{\n    name = "{plain_name}";\n}}']
     for entry in entries:
         states = " ".join(f'"{state}"' for state in entry.states)
-        parts.append(f"{keywords[entry.kind]} {entry.name}\n{{\n" + (f"    states = ({states});\n" if states else "") + "}")
+        parts.append(
+            f"{keywords[entry.kind]} {entry.name}\n{{\n" + (f"    states = ({states});\n" if states else "") + "}"
+        )
     for entry in entries:
         shape = [sizes[node] for node in (*entry.parents, entry.name) if sizes[node]]
         data = "" if entry.numbers is None else f"    data = {_nested(entry.numbers.reshape(shape))};\n"

@@ -28,14 +28,20 @@ def to_pymdp(model: Any) -> dict[str, Any]:
         raise ModelError("Only an active-inference agent has pymdp arrays.")
     mind, blueprint, values = agent.mind, agent.beliefs.blueprint, agent.parameters.batch()
     tables = {key: table[0, ..., 0] for key, table in agent.beliefs.tables.items()}
-    factors, outcomes = ([node for node in blueprint.of_kind("chance") if node.observed == seen] for seen in (False, True))
+    factors, outcomes = (
+        [node for node in blueprint.of_kind("chance") if node.observed == seen] for seen in (False, True)
+    )
     number, plans = {node.name: index for index, node in enumerate(factors)}, mind.plans(blueprint)
     if blueprint.of_kind("input"):
         raise ModelError("pymdp has no inputs, so it cannot hold tables or preferences that change by step.")
 
     def counts(node: Any) -> Array:
         learning = node.rule.learning
-        return tables[node.name] * values(learning.scale) if isinstance(learning, Counts) and values.option(learning.when) else None
+        return (
+            tables[node.name] * values(learning.scale)
+            if isinstance(learning, Counts) and values.option(learning.when)
+            else None
+        )
 
     def transition(node: Any, table: Array) -> Array:
         """(next, previous factors..., control)."""
@@ -47,17 +53,24 @@ def to_pymdp(model: Any) -> dict[str, Any]:
     for node in factors:
         own = [parent.name for parent in node.rule.parents if parent.name in plans]
         if len(own) > 1 or not node.first or node.first.parents or not all(parent.lag for parent in node.rule.parents):
-            raise ModelError(f"In pymdp, '{node.name}' needs a prior with no parents, and can follow only the previous step and one control.")
+            raise ModelError(
+                f"In pymdp, '{node.name}' needs a prior with no parents, and can follow only the previous step and one control."
+            )
         controls.append(plans[own[0]] if own else np.zeros_like(next(iter(plans.values()))))
     preferences = [(node.rule.parents[0].name, tables[node.name]) for node in blueprint.of_kind("utility")]
     arguments = {
         "A": [np.moveaxis(tables[node.name], -1, 0) for node in outcomes],
         "B": [transition(node, tables[node.name]) for node in factors],
-        "C": [sum((own for name, own in preferences if name == node.name), np.zeros(len(node.states))) for node in outcomes],
+        "C": [
+            sum((own for name, own in preferences if name == node.name), np.zeros(len(node.states)))
+            for node in outcomes
+        ],
         "D": [tables[node.key(node.first)] for node in factors],
         "E": mind.prior(blueprint, values)[:, 0],
         "A_dependencies": [[number[parent.name] for parent in node.rule.parents] for node in outcomes],
-        "B_dependencies": [[number[parent.name] for parent in node.rule.parents if parent.name in number] for node in factors],
+        "B_dependencies": [
+            [number[parent.name] for parent in node.rule.parents if parent.name in number] for node in factors
+        ],
         "policies": np.stack(controls, axis=-1),
         "policy_len": controls[0].shape[1],
         "gamma": values(mind.policy_precision).item(),
@@ -85,14 +98,19 @@ def from_pymdp(source: Any) -> Agent:
         raise ModelError("A pymdp agent needs A, B and policies.")
     sizes, alone = [len(own) for own in transitions], [[index] for index in range(len(transitions))]
     if [list(own) for own in get("B_dependencies") or alone] != alone:
-        raise ModelError("Transitions that depend on other factors have no arrays in SPM's form. Declare them as a graph.")
+        raise ModelError(
+            "Transitions that depend on other factors have no arrays in SPM's form. Declare them as a graph."
+        )
 
     def dense(tables: list[Array] | None) -> list[Array] | None:
         if tables is None:
             return None
         dependencies = get("A_dependencies") or [range(len(sizes))] * len(tables)
         everything = list(range(len(sizes) + 1))
-        return [np.einsum(own, [0, *(1 + f for f in on)], np.ones(sizes), everything[1:], everything) for own, on in zip(tables, dependencies, strict=True)]
+        return [
+            np.einsum(own, [0, *(1 + f for f in on)], np.ones(sizes), everything[1:], everything)
+            for own, on in zip(tables, dependencies, strict=True)
+        ]
 
     def first(name: str, default: Any) -> Any:
         return default if get(name) is None else np.asarray(get(name)) if listed else np.asarray(get(name))[0]

@@ -58,7 +58,9 @@ def _sheet_rows(path: Path, is_wanted: Callable[[str], bool]) -> list[list[str]]
                 raise ModelError(f"It unpacks to over {4 * MOST_BYTES // 2**20:,} MiB. Save the trials as CSV.")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # about styles, which do not matter here
-            sheets = pd.read_excel(path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
+            sheets = pd.read_excel(
+                path, sheet_name=None, header=None, dtype=str, keep_default_na=False, engine="openpyxl"
+            )
     except (ModelError, OSError):
         raise
     except Exception as error:  # a damaged workbook raises many kinds
@@ -71,13 +73,23 @@ def _sheet_rows(path: Path, is_wanted: Callable[[str], bool]) -> list[list[str]]
     return listed[best[0]]
 
 
-def read_table(path: str | os.PathLike[str], is_wanted: Callable[[str], bool], keep_empty: bool = False) -> pd.DataFrame:
+def read_table(
+    path: str | os.PathLike[str], is_wanted: Callable[[str], bool], keep_empty: bool = False
+) -> pd.DataFrame:
     """Every cell as text, indexed by its row in the file. The header is the row with most wanted names."""
     with reading(path) as file:
-        rows, separator = (_sheet_rows(file, is_wanted), "") if file.suffix.lower() in (".xlsx", ".xlsm") else _text_rows(file, is_wanted)
+        rows, separator = (
+            (_sheet_rows(file, is_wanted), "")
+            if file.suffix.lower() in (".xlsx", ".xlsm")
+            else _text_rows(file, is_wanted)
+        )
         rows = [[cell.strip() for cell in row] for row in rows]
         start = -_header(rows, is_wanted)[2]
-        body = {number: row for number, row in enumerate(rows[start + 1 :], start + 2) if (any(row) or (keep_empty and len(row) == len(rows[start]))) and row != rows[start]}
+        body = {
+            number: row
+            for number, row in enumerate(rows[start + 1 :], start + 2)
+            if (any(row) or (keep_empty and len(row) == len(rows[start]))) and row != rows[start]
+        }
         if not body:
             raise ModelError("It has no rows below a header.")
         header = rows[start]
@@ -95,7 +107,9 @@ def with_decimal_points(column: pd.Series) -> pd.Series:
     commas = [cell for cell in column.unique() if isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell)]
     if commas and not column.attrs.get("decimal_comma") and all(map(MAYBE_THOUSANDS.fullmatch, commas)):
         row = column.index[column == commas[0]][0]
-        raise ModelError(f"Row {row}, column '{column.name}': '{commas[0]}' may be a decimal or thousands. Use a point, or no mark.")
+        raise ModelError(
+            f"Row {row}, column '{column.name}': '{commas[0]}' may be a decimal or thousands. Use a point, or no mark."
+        )
     return column.map({cell: cell.replace(",", ".") for cell in commas}).fillna(column) if commas else column
 
 
@@ -111,7 +125,9 @@ def from_text(cell: object) -> object:
 def to_csv(table: pd.DataFrame, target: object = None, separator: str = ",") -> str | None:
     safe = table.rename(columns=as_text)
     for place, (_, column) in enumerate(safe.items()):
-        if column.dtype.kind == "O" and (risky := {c: as_text(c) for c in column.dropna().unique() if as_text(c) is not c}):
+        if column.dtype.kind == "O" and (
+            risky := {c: as_text(c) for c in column.dropna().unique() if as_text(c) is not c}
+        ):
             safe.isetitem(place, column.astype(object).replace(risky))
     return safe.to_csv(target, sep=separator, index=False, lineterminator="\n", encoding="utf-8")  # type: ignore[call-overload]
 

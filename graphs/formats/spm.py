@@ -74,7 +74,9 @@ def _arrays(trial: Struct) -> dict[str, Any]:
     count = len(_cells(trial, "B" if "B" in trial else "b"))
     arrays: dict[str, Any] = {"V": _whole(_with_axes(_dense(trial["V"], "V"), 3, "V"), "V").swapaxes(0, 1)}
     for name in trial.keys() & set("AaBbDd"):
-        arrays[name] = [_with_axes(cell, {"a": count + 1, "b": 3, "d": 1}[name.lower()], name) for cell in _cells(trial, name)]
+        arrays[name] = [
+            _with_axes(cell, {"a": count + 1, "b": 3, "d": 1}[name.lower()], name) for cell in _cells(trial, name)
+        ]
     if "C" in trial:
         arrays["C"] = [cell.reshape(-1, 1) if 1 in cell.shape else cell for cell in _cells(trial, "C")]
     arrays |= {name: _dense(trial[name], name).ravel() for name in ("E", "e") if name in trial}
@@ -99,7 +101,9 @@ def _load(path: Any) -> list[Struct]:
         raise ModelError("It is a version 7.3 MAT file. Save it with save(file, 'MDP', '-v7').") from None
     except Exception as error:  # SciPy raises many kinds for a damaged file
         raise ModelError(f"It is not a readable MAT file ({error}).") from None
-    structs = {name: value for name, value in variables.items() if getattr(getattr(value, "dtype", None), "names", None)}
+    structs = {
+        name: value for name, value in variables.items() if getattr(getattr(value, "dtype", None), "names", None)
+    }
     if "MDP" not in structs and len(structs) != 1:
         raise ModelError(f"It must hold a struct array named MDP. Its structs: {listing(structs)}.")
     array = structs.get("MDP", next(iter(structs.values())))
@@ -155,7 +159,9 @@ def _given(agent: Agent, trial: Struct, opening: dict[str, Any]) -> dict[str, Ar
             numbers.flat[: own.size] = own.ravel("F")
         for name, own in zip(names, numbers.T, strict=True):
             if own.max() >= (size := agent.world.blueprint.sizes[name]):
-                raise ModelError(f"The field '{field}' holds {own.max() + 1} for '{name}', which runs from 1 to {size}.")
+                raise ModelError(
+                    f"The field '{field}' holds {own.max() + 1} for '{name}', which runs from 1 to {size}."
+                )
             given[name] = own
     return given
 
@@ -184,7 +190,11 @@ def _solved(agent: Agent, trial: Struct, run: Episode, n: int, counts: dict[str,
     probabilities = np.zeros((*(agent.world.blueprint.sizes[name] for name in nodes["u"]), steps - 1))
     for move, (actions, own) in enumerate(zip(detail["actions"], detail["action_probabilities"], strict=True)):
         probabilities[(*actions[n].T, move)] = own[n]
-    posterior, energy, tonic = detail["policy_posterior"][n], detail["free_energy"][n], detail["precision_updates"][n].ravel()
+    posterior, energy, tonic = (
+        detail["policy_posterior"][n],
+        detail["free_energy"][n],
+        detail["precision_updates"][n].ravel(),
+    )
     preferences = _arrays(trial).get("C") or [np.zeros((agent.world.blueprint.sizes[name], 1)) for name in nodes["o"]]
     solved |= {
         "u": solved["u"][:, :-1],
@@ -226,7 +236,9 @@ def replay(source: str | os.PathLike[str], target: str | os.PathLike[str], *, me
                 raise ModelError(f"Trial {number}: {error}") from None
         given = {name: np.stack([own[name] for own in by_trial]) for name in by_trial[0]}
         run = agent.run(len(trials), given, method=method, seed=seed)
-    counts = {name: opening[name] for name in COUNTS if name in opening} | ({"e": [opening["e"]]} if "e" in opening else {})
+    counts = {name: opening[name] for name in COUNTS if name in opening} | (
+        {"e": [opening["e"]]} if "e" in opening else {}
+    )
     solved = [_solved(agent, trial, run, n, counts) for n, trial in enumerate(trials)]
     fields = list(dict.fromkeys(name for trial in solved for name in trial))
     array = np.empty((1, len(solved)), [(name, object) for name in fields])

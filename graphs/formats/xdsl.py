@@ -33,7 +33,9 @@ def read(path: Path) -> tuple[str, list[Entry]]:
         states = [state.get("id", "") for state in element.iterfind("state")]
         numbers = parse_numbers(_words(element, "probabilities", "utilities"), name)
         if element.tag == "deterministic":
-            numbers = np.array([[result == state for state in states] for result in _words(element, "resultingstates")], float)
+            numbers = np.array(
+                [[result == state for state in states] for result in _words(element, "resultingstates")], float
+            )
         entries.append(Entry(name, KINDS[element.tag], states, _words(element, "parents"), numbers))
     if sums:
         _apply_weights(entries, sums)

@@ -20,7 +20,9 @@ def bin_seen_signals(network: Network, evidence: Evidence) -> tuple[Network, Evi
     blueprint, reader = network.blueprint, network.parameters.batch().reader()
     seen = {parent.name for _, _, rule in blueprint.rules("decision") for parent in rule.parents}
     unread = [
-        node for node in blueprint.of_kind("signal") if node.name in seen and np.isnan(evidence.series.get(node.name, np.nan)).any()
+        node
+        for node in blueprint.of_kind("signal")
+        if node.name in seen and np.isnan(evidence.series.get(node.name, np.nan)).any()
     ]
     if not unread:
         return network, evidence, set()

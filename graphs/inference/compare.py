@@ -130,7 +130,9 @@ def convergence(
         return np.concatenate([np.ravel(own.mean if isinstance(own, Continuous) else own) for own in beliefs])
 
     def squared_error(count: int, own_seed: int) -> float:
-        return np.mean((means(infer(model, evidence, "particles", filtered=True, particles=count, seed=own_seed)) - exact) ** 2)
+        return np.mean(
+            (means(infer(model, evidence, "particles", filtered=True, particles=count, seed=own_seed)) - exact) ** 2
+        )
 
     exact, seeds = means(reference), range(seed * repeats, (seed + 1) * check_count("repeats", repeats, 10_000))
     errors = {count: np.mean([squared_error(count, own) for own in seeds]) ** 0.5 for count in counts}

@@ -124,9 +124,13 @@ class Weighted(Continuous):
         values = np.broadcast_to(values, len(self.points))
         if not self.smooth:
             return np.einsum("rp,rp->r", self.weights, self.points <= values[:, None])
-        return np.array([np.interp(x, *curve, left=0, right=1) for x, curve in zip(values, self._curves(), strict=True)])
+        return np.array(
+            [np.interp(x, *curve, left=0, right=1) for x, curve in zip(values, self._curves(), strict=True)]
+        )
 
     def invert(self, probability: float) -> Array:
         if self.smooth:
             return np.array([np.interp(probability, up_to, points) for points, up_to in self._curves()])
-        return np.array([points[min(np.searchsorted(up_to, probability), len(points) - 1)] for points, up_to in self._curves()])
+        return np.array(
+            [points[min(np.searchsorted(up_to, probability), len(points) - 1)] for points, up_to in self._curves()]
+        )

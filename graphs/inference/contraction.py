@@ -111,7 +111,9 @@ class MatrixProduct:
         self.axes = left, right = contraction.operands
         self.stacked = [axis for axis in left if axis in right and axis in self.result]
         self.inner = [axis for axis in left if axis in right and axis not in self.result]
-        self.outer = [[a for a in own if a not in other and a in self.result] for own, other in ((left, right), (right, left))]
+        self.outer = [
+            [a for a in own if a not in other and a in self.result] for own, other in ((left, right), (right, left))
+        ]
         rows, columns, inner = (self.extent(group) for group in (*self.outer, self.inner))
         self.dense = rows * columns * inner > 4 * (rows * columns + rows * inner + columns * inner)
 
@@ -123,7 +125,10 @@ class MatrixProduct:
         axes = [*self.axes[side], -1]
         wanted = [axis for group in groups for axis in group]
         if alone := tuple(place for place, axis in enumerate(axes) if axis not in wanted):
-            array, axes = array.sum(alone) if alone != (len(axes) - 1,) else array[..., 0], [a for a in axes if a in wanted]
+            array, axes = (
+                array.sum(alone) if alone != (len(axes) - 1,) else array[..., 0],
+                [a for a in axes if a in wanted],
+            )
         extent = dict(zip(axes, array.shape, strict=True))
         shape = [math.prod(extent[axis] for axis in group) for group in groups]
         return array.transpose([axes.index(axis) for axis in wanted]).reshape(shape)

@@ -45,7 +45,9 @@ class Solver:
     def __init__(self, problem: Problem, tables: dict[str, Array]) -> None:
         self.problem, blueprint = problem, problem.blueprint
         self.factors = {(f.node.name, f.step): problem.factor(f) for f in problem.families()}
-        self.payoffs = [Factor(f.scope, at(tables[f.key], f.step)) for f in blueprint.unrolled(problem.steps, "utility")]
+        self.payoffs = [
+            Factor(f.scope, at(tables[f.key], f.step)) for f in blueprint.unrolled(problem.steps, "utility")
+        ]
 
     def weigh(self, policies: dict[Any, Factor], keep: tuple) -> tuple[Array, Array]:
         """The probability of each state of `keep`, and that times the expected utility there."""
@@ -141,7 +143,9 @@ def decide(model: Any, evidence: Any = None, *, steps: int | None = None) -> Dec
     open_ones = [name for name in decisions if name not in observed]
     for name in open_ones:
         if later := nx.descendants(graph, name) & set(observed):
-            raise ModelError(f"The evidence on {listing(sorted(later))} follows the decision '{name}', so give that too.")
+            raise ModelError(
+                f"The evidence on {listing(sorted(later))} follows the decision '{name}', so give that too."
+            )
     solver, choices, settled = Solver(problem, problem.tables), {}, {}
     for group in solving_order(graph, open_ones, set(observed)):
         choices |= solver.solve_together([decisions[name] for name in open_ones if name in group], settled)
@@ -155,7 +159,11 @@ def decide(model: Any, evidence: Any = None, *, steps: int | None = None) -> Dec
         row = tuple(observed.get(label, slice(None)) for label in seen)
         chosen = np.array(decision.node.states, dtype=object)[choices[decision.scope[-1]][(*row, 0)]]
         worth = solver.respond(decision, settled)[1][(*row, ..., 0)]
-        free = {label: blueprint[v[0]].states for label, v in zip(seen, decision.scope, strict=False) if label not in observed}
+        free = {
+            label: blueprint[v[0]].states
+            for label, v in zip(seen, decision.scope, strict=False)
+            if label not in observed
+        }
         if not free:
             policy[name], utilities[name] = chosen, pd.Series(worth, decision.node.states, name=name)
             continue

@@ -51,7 +51,9 @@ def has_grid(dynamics: Dynamics) -> bool:
     noise = [name for name in dynamics.hidden if step[name].sampled and name not in dynamics.state]
     reaching = {name: set(parents) for name, parents in dynamics.parents.items()}
     for name, parents in dynamics.parents.items():
-        reaching[name].update(*(reaching[parent] for parent, lag in parents if not lag and parent in step and not step[parent].sampled))
+        reaching[name].update(
+            *(reaching[parent] for parent, lag in parents if not lag and parent in step and not step[parent].sampled)
+        )
     return (
         not noise
         and all(site.sampled and step[name].sampled for name, site in dynamics.state.items())
@@ -66,13 +68,19 @@ def cells_along(scheme: Grid, state: Mapping[str, Site]) -> int:
     count, discrete = dimensions(state), discrete_states(state)
     cells = scheme.cells or min(CELLS_BY_DIMENSIONS[count], int((MOST_CELLS / 2 / discrete) ** (1 / max(count, 1))))
     if (total := cells**count * discrete) > MOST_CELLS:
-        raise ModelError(f"This grid has {total:,} cells, and the limit is {MOST_CELLS:,}. Use fewer, or the method 'particles'.")
+        raise ModelError(
+            f"This grid has {total:,} cells, and the limit is {MOST_CELLS:,}. Use fewer, or the method 'particles'."
+        )
     return max(cells, 2)
 
 
-def mesh(sites: Mapping[str, Site], cells: int, span: Mapping[str, Any]) -> tuple[dict[str, Array], dict[str, Array], Array]:
+def mesh(
+    sites: Mapping[str, Site], cells: int, span: Mapping[str, Any]
+) -> tuple[dict[str, Array], dict[str, Array], Array]:
     """Every cell's centre by site, the widths of a cell, and which cells lie on an edge that mass could cross."""
-    counts = [len(site.states) if site.discrete else cells for site in sites.values() for _ in range(math.prod(site.shape))]
+    counts = [
+        len(site.states) if site.discrete else cells for site in sites.values() for _ in range(math.prod(site.shape))
+    ]
     index = np.indices(counts).reshape(len(counts), -1).T
     points, widths, edge, start = {}, {}, np.zeros(len(index), bool), 0
     for name, site in sites.items():
@@ -97,7 +105,12 @@ class GridFilter:
     """`settings` lists the controls that occur, so that each kernel is made once; `mix` then weighs them."""
 
     def __init__(
-        self, dynamics: Dynamics, scheme: Grid, values: Values, span: Mapping[str, Any], settings: Sequence[Mapping[str, Array]]
+        self,
+        dynamics: Dynamics,
+        scheme: Grid,
+        values: Values,
+        span: Mapping[str, Any],
+        settings: Sequence[Mapping[str, Array]],
     ) -> None:
         self.dynamics, self.values = dynamics, values
         self.points, self.widths, self.edge = mesh(dynamics.state, cells_along(scheme, dynamics.state), span)
@@ -122,7 +135,9 @@ class GridFilter:
     def kernel(self, controls: Mapping[str, Array]) -> tuple[Array, Array]:
         """(previous, next) probabilities, and from which cells the move is too narrow."""
         p = self.dynamics.reader(self.values, controls)
-        logs, narrow = jax.vmap(lambda previous: jax.vmap(lambda cell: self.chance(p, previous, cell))(self.points))(self.points)
+        logs, narrow = jax.vmap(lambda previous: jax.vmap(lambda cell: self.chance(p, previous, cell))(self.points))(
+            self.points
+        )
         return softmax(logs, axis=1), narrow[:, 0]
 
     def moves(self, controls: Mapping[str, Array], mix: Array) -> list[tuple[Array, Array, Array]]:
@@ -132,7 +147,9 @@ class GridFilter:
 
     def start(self, key: Array) -> Mass:
         p = self.dynamics.reader(self.values)
-        return Mass(Cloud(self.points, softmax(jax.vmap(lambda cell: self.chance(p, None, cell)[0])(self.points)), self.widths))
+        return Mass(
+            Cloud(self.points, softmax(jax.vmap(lambda cell: self.chance(p, None, cell)[0])(self.points)), self.widths)
+        )
 
     def advance(
         self, mass: Mass, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
@@ -140,7 +157,11 @@ class GridFilter:
         moves, before = self.moves(controls, mix), mass.cloud.weights
         predicted = sum(share * (before @ kernel) for share, kernel, _ in moves)
         p = self.dynamics.reader(self.values, controls)
-        logs = jax.vmap(lambda cell: log_likelihood(self.dynamics, self.dynamics.run(p, cell, NO_KEY, {**cell, **readings}), readings))(self.points)
+        logs = jax.vmap(
+            lambda cell: log_likelihood(
+                self.dynamics, self.dynamics.run(p, cell, NO_KEY, {**cell, **readings}), readings
+            )
+        )(self.points)
         joint = log(predicted) + logs
         filtered = Cloud(self.points, softmax(joint), self.widths)
         sharp = [(filtered.variance(name) < (0.7 * width) ** 2).any() for name, width in self.widths.items()]
@@ -150,11 +171,15 @@ class GridFilter:
         }
         return Mass(filtered), Update(filtered._replace(weights=predicted), filtered, logsumexp(joint, 0), health)
 
-    def retreat(self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array) -> Array:
+    def retreat(
+        self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array
+    ) -> Array:
         """Smoothed weights one step back."""
         predicted = update.predicted.weights
         ratio = jnp.where(predicted > 0, later / jnp.where(predicted > 0, predicted, 1.0), 0.0)
-        return normalise(earlier.filtered.weights * sum(share * (kernel @ ratio) for share, kernel, _ in self.moves(controls, mix)))
+        return normalise(
+            earlier.filtered.weights * sum(share * (kernel @ ratio) for share, kernel, _ in self.moves(controls, mix))
+        )
 
 
 def _moments(law: Any) -> tuple[Array, Array]:

@@ -44,7 +44,9 @@ class Swarm:
         elif family.node.kind in DISCRETE:
             table = problem.factor(family).values
             by_state = np.moveaxis(table, -2, 0).reshape(table.shape[-2], -1)
-            allowed = by_state.take(self.cell(family.scope[:-1]) * table.shape[-1] + self.cases % table.shape[-1], axis=1)
+            allowed = by_state.take(
+                self.cell(family.scope[:-1]) * table.shape[-1] + self.cases % table.shape[-1], axis=1
+            )
             self.states[family.scope[-1]] = draw(allowed, self.rng.random(self.samples))
             if family.node.name in problem.seen:
                 self.log_weights += log(allowed.sum(0))
@@ -58,13 +60,18 @@ class Swarm:
 
     def resample(self, step: int, resampling: str, threshold: float) -> None:
         """Carry on with what the next step needs, and set the rest aside with the way back to it."""
-        uniforms, chosen = self.rng.random(uniforms_needed(resampling, self.samples)), np.tile(np.arange(self.samples), (len(self.cases), 1))
+        uniforms, chosen = (
+            self.rng.random(uniforms_needed(resampling, self.samples)),
+            np.tile(np.arange(self.samples), (len(self.cases), 1)),
+        )
         for case in np.flatnonzero((self.ess < threshold * self.samples) | (threshold == 1)):
             chosen[case] = ancestors(resampling, self.weights[case], uniforms)
             self.log_weights[case] = self.log_evidence(self.log_weights[case : case + 1])
         self.lineage.append((self.states, chosen))
         blueprint = self.problem.blueprint
-        self.states = self.copied({v: own for v, own in self.states.items() if v == blueprint.variable(v[0], step)}, chosen)
+        self.states = self.copied(
+            {v: own for v, own in self.states.items() if v == blueprint.variable(v[0], step)}, chosen
+        )
 
     def copied(self, states: dict[Variable, Array], chosen: Array) -> dict[Variable, Array]:
         return {variable: own[self.cases % len(own), chosen] for variable, own in states.items()}
@@ -111,7 +118,9 @@ class Sampler(Scheme):
                 self.between_steps(swarm, step - 1)
             swarm.advance(step)
         swarm.trace_back()
-        return collect(problem, families, swarm.belief, swarm.log_evidence(swarm.log_weights), **self.diagnostics(swarm))
+        return collect(
+            problem, families, swarm.belief, swarm.log_evidence(swarm.log_weights), **self.diagnostics(swarm)
+        )
 
     def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
         blueprint, swarm = problem.blueprint, self.swarm(problem)

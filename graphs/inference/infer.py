@@ -31,7 +31,9 @@ def schemes(model: Any, evidence: Any = None) -> Mapping[str, Any]:
         return state_space.filters(target.dynamics) | {name: own[name] for name in ("particles",) if name in own}
     if static_programs.is_program(target):
         return static_programs.programs(target, evidence.head(1) if hasattr(evidence, "head") else evidence)[0].schemes
-    raise ModelError(f"Expected a network, an agent, a state-space model or a NumPyro function, not {type(target).__name__}.")
+    raise ModelError(
+        f"Expected a network, an agent, a state-space model or a NumPyro function, not {type(target).__name__}."
+    )
 
 
 def infer(

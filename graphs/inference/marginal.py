@@ -28,7 +28,9 @@ class Levels:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, blueprint = problem, problem.blueprint
-        parents = {p.name for node in blueprint.of_kind("chance", "decision", "signal") for r in node.rules for p in r.parents}
+        parents = {
+            p.name for node in blueprint.of_kind("chance", "decision", "signal") for r in node.rules for p in r.parents
+        }
         rank = {name: index for index, name in enumerate(blueprint.nodes)}
         self.upper: list[Family] = []
         self.hidden: list[Family] = []

@@ -69,13 +69,13 @@ def refuse_impossible(flags: Array, network: Network, evidence: Evidence) -> Non
     ]
     shown = ", ".join(stated[:20]) + (", ..." if len(stated) > 20 else "")
     others = f" So is that in {flags.sum() - 1} more rows." if flags.sum() > 1 else ""
-    raise ModelError(f"The evidence{evidence.row(case)} is impossible: the model gives probability 0 to {shown}.{others}")
+    raise ModelError(
+        f"The evidence{evidence.row(case)} is impossible: the model gives probability 0 to {shown}.{others}"
+    )
 
 
 @float64
-def infer_network(
-    network: Network, evidence: Evidence, scheme: Scheme, filtered: bool = False
-) -> NetworkPosterior:
+def infer_network(network: Network, evidence: Evidence, scheme: Scheme, filtered: bool = False) -> NetworkPosterior:
     blueprint, problem = network.blueprint, pose(network, evidence)
     if not blueprint.sizes:
         raise ModelError("The network has no discrete node to infer.")

@@ -34,7 +34,9 @@ def roles(blueprint: Blueprint) -> tuple[list[str], str, list[str]]:
     outcomes = [node.name for node in chance if node.observed and node.name not in cues]
     for node in (node for node in chance if node.name not in outcomes):
         if nx.ancestors(blueprint.within_step, node.name) & {decision.name, *outcomes}:
-            raise ModelError(f"In KL control, node '{node.name}' follows the decision or an outcome, so it must be observed.")
+            raise ModelError(
+                f"In KL control, node '{node.name}' follows the decision or an outcome, so it must be observed."
+            )
     if math.prod(blueprint.sizes.values()) > MOST_CELLS:
         raise ModelError(f"KL control works on the joint of all nodes, which may have at most {MOST_CELLS:,} states.")
     return [node.name for node in chance if node.name not in outcomes], decision.name, outcomes
@@ -50,12 +52,16 @@ class Round:
         self.shape = self.blueprint.shape(self.scope)
         families = self.blueprint.slice(0)
         tables = {f.node.name: Factor(f.scope, problem.tables[f.key][0]) for f in families if f.node.kind != "input"}
-        self.prior = normalise(product(self.spread(problem.factor(f)) for f in families if f.node.name in self.hidden) * self.ones())[:, 0, 0]
+        self.prior = normalise(
+            product(self.spread(problem.factor(f)) for f in families if f.node.name in self.hidden) * self.ones()
+        )[:, 0, 0]
         self.likelihood = product(self.spread(tables[name]) for name in self.outcomes) * self.ones()
         utility = sum(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
         wanted = self.xp.exp(utility - utility.max((1, 2), keepdims=True))
         weight = self.prior if goals_follow_belief else self.xp.ones_like(self.prior) / len(self.prior)
-        self.log_goals = log(weight, LOG_OF_ZERO)[:, None, None] + log(wanted / wanted.sum((1, 2), keepdims=True), LOG_OF_ZERO)
+        self.log_goals = log(weight, LOG_OF_ZERO)[:, None, None] + log(
+            wanted / wanted.sum((1, 2), keepdims=True), LOG_OF_ZERO
+        )
         self.value = total(self.likelihood * (self.log_goals - log(self.likelihood, at_zero=0.0)), 2)
 
     def ones(self) -> Array:
@@ -87,12 +93,20 @@ class Round:
 
     def allowed(self, masks: dict[str, Array]) -> Array:
         """(action, outcome, case) from each node's (state, case) mask."""
-        vectors = [masks.get(name, np.ones((self.blueprint.sizes[name], 1))) for name in (self.decision, *self.outcomes)]
+        vectors = [
+            masks.get(name, np.ones((self.blueprint.sizes[name], 1))) for name in (self.decision, *self.outcomes)
+        ]
         joint = outer(vectors)
         return joint.reshape(len(joint), -1, joint.shape[-1])
 
     def reconsider(
-        self, choice: tuple[Array, Array, Array], allowed: Array, shape: Array, rate: Array, sweeps: int, optimism: float
+        self,
+        choice: tuple[Array, Array, Array],
+        allowed: Array,
+        shape: Array,
+        rate: Array,
+        sweeps: int,
+        optimism: float,
     ) -> tuple[Array, Array]:
         """The belief and the precision after the outcome."""
         belief, action, precision = choice

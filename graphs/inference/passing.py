@@ -68,7 +68,10 @@ class Passing:
                 growth = product(prior + FLOOR for prior in priors) * (likelihood / (now + FLOOR)) ** messages
                 weights = (now + FLOOR) * root(growth, self.tau)
                 beliefs[site.variable] = weights / total(weights, 0)
-                terms += [(now / 2, growth), *([(-site.shared * now, likelihood)] if site.shared and likelihoods else [])]
+                terms += [
+                    (now / 2, growth),
+                    *([(-site.shared * now, likelihood)] if site.shared and likelihoods else []),
+                ]
             else:
                 evidence = sum(map(floored_log, likelihoods))
                 pull = sum(weight * floored_log(prior) for weight, prior in zip([1, *heard], priors, strict=True))

@@ -106,7 +106,9 @@ class Posterior(Mapping[str, Any]):
             table = belief if isinstance(belief, pd.Series | pd.DataFrame) else belief.summary()
             wide = table.to_frame().T if isinstance(table, pd.Series) else table
             long = wide.rename_axis(columns="state").stack().rename("value").reset_index()
-            long = long[["state", "value"]] if isinstance(table, pd.Series) else long.rename(columns={"level_0": "case"})
+            long = (
+                long[["state", "value"]] if isinstance(table, pd.Series) else long.rename(columns={"level_0": "case"})
+            )
             parts.append(long.assign(node=name))
         frame = pd.concat(parts, ignore_index=True)
         labels = [column for column in frame if column not in ("node", "state", "value")]
@@ -117,7 +119,13 @@ class Posterior(Mapping[str, Any]):
         return " ".join([f"<Posterior by '{self.method}' over {len(self)} nodes{cases}>", *self.warnings])
 
     def _repr_html_(self) -> str:
-        return self.to_frame().style.hide().format(precision=4, escape="html").set_caption(" ".join(self.warnings)).to_html(max_rows=200)
+        return (
+            self.to_frame()
+            .style.hide()
+            .format(precision=4, escape="html")
+            .set_caption(" ".join(self.warnings))
+            .to_html(max_rows=200)
+        )
 
 
 def rows(index: pd.Index | None, steps: int | None, level: str = "step") -> pd.Index | None:
@@ -185,7 +193,9 @@ class NetworkPosterior(Posterior):
 
     def hidden(self, name: str) -> Array:
         series = self.evidence.series.get(name, np.full((1, 1), np.nan))
-        steps = self.evidence.steps if self.blueprint.temporal and (self._filtered or not self.blueprint[name].once) else 1
+        steps = (
+            self.evidence.steps if self.blueprint.temporal and (self._filtered or not self.blueprint[name].once) else 1
+        )
         unseen = ~(series >= 0) if name in self.blueprint.sizes else np.isnan(series)
         return by_row(np.broadcast_to(unseen, (steps, self._cases)), self._cases)
 
@@ -196,7 +206,11 @@ class NetworkPosterior(Posterior):
     @float64
     def _mixture(self, node: Node, when: slice, index: pd.Index | None) -> Mixture:
         blueprint, series = self.blueprint, self.evidence.series
-        joints = [(rule, self.beliefs.families[node.key(rule)]) for rule in node.rules if node.key(rule) in self.beliefs.families]
+        joints = [
+            (rule, self.beliefs.families[node.key(rule)])
+            for rule in node.rules
+            if node.key(rule) in self.beliefs.families
+        ]
         steps = sum(len(joint) for _, joint in joints)
 
         def each_rule(quantity: Any, **readings: Array) -> Array:
@@ -205,9 +219,13 @@ class NetworkPosterior(Posterior):
             for rule, joint in joints:
                 inputs = {name: series[name] for name in blueprint.inputs(rule)} | readings
                 shape = joint.shape[1:-1]
-                found = tables.per_step(self._values, lambda p, r=rule, s=shape: jnp.broadcast_to(quantity(r, p), s), inputs)
+                found = tables.per_step(
+                    self._values, lambda p, r=rule, s=shape: jnp.broadcast_to(quantity(r, p), s), inputs
+                )
                 parts.append(np.broadcast_to(found, (steps, *shape, self._cases)))
-            return np.concatenate([by_row(part[when], self._cases).reshape(-1, len(part[when]) * self._cases) for part in parts])
+            return np.concatenate(
+                [by_row(part[when], self._cases).reshape(-1, len(part[when]) * self._cases) for part in parts]
+            )
 
         def mean(rule: Any, p: Any) -> Array:
             return tables.raw_table(blueprint, node, rule, p)

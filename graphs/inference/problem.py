@@ -147,10 +147,14 @@ def collect(
 
 def latest(blueprint: Blueprint, runs: list[Beliefs]) -> Beliefs:
     """Filtered beliefs from one run for each step, each made with the evidence up to that step."""
-    marginals = stack([{name: at(run.marginals[name], step) for name in run.marginals} for step, run in enumerate(runs)])
+    marginals = stack(
+        [{name: at(run.marginals[name], step) for name in run.marginals} for step, run in enumerate(runs)]
+    )
     families = {}
     for key in runs[-1].families:
-        node, rule = next((node, rule) for own, node, rule in blueprint.rules(*DISCRETE, "signal", "utility") if own == key)
+        node, rule = next(
+            (node, rule) for own, node, rule in blueprint.rules(*DISCRETE, "signal", "utility") if own == key
+        )
         steps = [step for step in range(len(runs)) if node.rule_at(step) is rule]
         families[key] = stack([at(runs[step].families[key], use) for use, step in enumerate(steps)])
     diagnostics = dict(runs[-1].diagnostics)

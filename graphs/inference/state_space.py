@@ -49,20 +49,34 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     shapes = {name: dynamics.sites[1][name].shape for name in dynamics.observed} | dict.fromkeys(dynamics.controls, ())
     index = evidence.index if isinstance(evidence, pd.DataFrame) else None
     if not (evidence is None or isinstance(evidence, Mapping | pd.DataFrame)):
-        raise ModelError(f"Evidence is a mapping from site to a list of values, or a DataFrame, not {type(evidence).__name__}.")
+        raise ModelError(
+            f"Evidence is a mapping from site to a list of values, or a DataFrame, not {type(evidence).__name__}."
+        )
     blocks: list[tuple[str, int, Array]] = []
     for label, value in () if evidence is None else evidence.items():
         name, step = (match[1], int(match[2])) if (match := STEP_NAME.fullmatch(str(label))) else (label, None)
         if name not in shapes:
             raise unknown("observed site or control", name, shapes)
         try:
-            numbers = np.array([list(own) for own in value] if index is not None and step is None else value, dtype=object)
-            numbers = np.where(pd.isna(numbers) | (numbers == ""), np.nan, numbers).astype(float) if numbers.dtype == object else numbers
+            numbers = np.array(
+                [list(own) for own in value] if index is not None and step is None else value, dtype=object
+            )
+            numbers = (
+                np.where(pd.isna(numbers) | (numbers == ""), np.nan, numbers).astype(float)
+                if numbers.dtype == object
+                else numbers
+            )
         except (TypeError, ValueError):
             raise ModelError(f"'{label}' takes numbers, one for each step, with None where there is none.") from None
         leading = numbers.ndim - len(shapes[name])
-        if numbers.shape[max(leading, 0) :] != shapes[name] or leading - (step is None) not in (0, 1) or np.isinf(numbers).any():
-            raise ModelError(f"'{label}' takes finite values of shape {shapes[name]}, one for each step, not shape {numbers.shape}.")
+        if (
+            numbers.shape[max(leading, 0) :] != shapes[name]
+            or leading - (step is None) not in (0, 1)
+            or np.isinf(numbers).any()
+        ):
+            raise ModelError(
+                f"'{label}' takes finite values of shape {shapes[name]}, one for each step, not shape {numbers.shape}."
+            )
         if leading - (step is None) == 1 and index is None:
             index = pd.RangeIndex(len(numbers))
         numbers = numbers if leading - (step is None) else numbers[None]
@@ -70,7 +84,10 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     reached = max((start + block.shape[1] for _, start, block in blocks), default=0)
     if not (steps or reached):
         raise ModelError("Say how many steps to take: pass `steps`, or give the evidence as lists.")
-    steps, cases = check_count("steps", steps or reached, MOST_STEPS, max(reached, 1)), 1 if index is None else len(index)
+    steps, cases = (
+        check_count("steps", steps or reached, MOST_STEPS, max(reached, 1)),
+        1 if index is None else len(index),
+    )
     if not cases or any(len(block) not in (1, cases) for *_, block in blocks):
         raise ModelError("Each site needs the same number of cases, and at least one.")
     series = {name: np.full((cases, steps, *shape), np.nan) for name, shape in shapes.items()}
@@ -79,11 +96,23 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     for name in (name for name in dynamics.observed if dynamics.sites[1][name].discrete):
         if (np.nan_to_num(series[name]) % 1).any():
             raise ModelError(f"'{name}' is discrete, so it takes whole numbers.")
-    return series | {name: np.nan_to_num(series[name], nan=default) for name, default in dynamics.controls.items()}, index
+    return series | {
+        name: np.nan_to_num(series[name], nan=default) for name, default in dynamics.controls.items()
+    }, index
 
 
 @jax.jit(static_argnums=(0, 1, 2))
-def _run(dynamics: Dynamics, scheme: Any, filtered: bool, values: Values, series: Any, mixes: Array, key: Array, span: Any, settings: Any) -> Any:
+def _run(
+    dynamics: Dynamics,
+    scheme: Any,
+    filtered: bool,
+    values: Values,
+    series: Any,
+    mixes: Array,
+    key: Array,
+    span: Any,
+    settings: Any,
+) -> Any:
     """One case."""
     engine = make_filter(dynamics, scheme, values, span, settings)
     controls, readings = ({name: series[name] for name in names} for names in (dynamics.controls, dynamics.observed))
@@ -99,16 +128,28 @@ def _run(dynamics: Dynamics, scheme: Any, filtered: bool, values: Values, series
     _, updates = jax.lax.scan(advance, start, (controls, mixes, readings, keys[1:]))
     weights = updates.filtered.weights
     if not filtered and len(mixes) > 1:
-        later, earlier = (jax.tree.map(lambda a, own=part: a[own], (updates, controls, mixes)) for part in (slice(1, None), slice(-1)))
+        later, earlier = (
+            jax.tree.map(lambda a, own=part: a[own], (updates, controls, mixes)) for part in (slice(1, None), slice(-1))
+        )
 
         def retreat(after: Array, pair: Any) -> tuple[Array, Array]:
             (update, own_controls, mix), before = pair
             return (engine.retreat(after, update, before, own_controls, mix),) * 2
 
-        weights = jnp.concatenate([jax.lax.scan(retreat, weights[-1], (later, earlier[0]), reverse=True)[1], weights[-1:]])
+        weights = jnp.concatenate(
+            [jax.lax.scan(retreat, weights[-1], (later, earlier[0]), reverse=True)[1], weights[-1:]]
+        )
     points = updates.filtered.points or jax.tree.map(lambda own: own[None], start.cloud.points)
     moments = {name: (start.cloud.mean(name), start.cloud.variance(name)) for name in dynamics.state}
-    return points, weights, updates.predicted.weights, updates.filtered.weights, updates.log_predictive, updates.health, moments
+    return (
+        points,
+        weights,
+        updates.predicted.weights,
+        updates.filtered.weights,
+        updates.log_predictive,
+        updates.health,
+        moments,
+    )
 
 
 class FilterPosterior(WeightedPosterior):
@@ -125,7 +166,9 @@ class FilterPosterior(WeightedPosterior):
 
     @property
     def surprise(self) -> pd.Series:
-        return pd.Series(rel_entr(self._filtered, self.predicted.weights.clip(1e-300)).sum(-1).ravel(), rows(self.index, self.steps))
+        return pd.Series(
+            rel_entr(self._filtered, self.predicted.weights.clip(1e-300)).sum(-1).ravel(), rows(self.index, self.steps)
+        )
 
 
 def _run_case(model: StateSpace, scheme: Any, filtered: bool, series: dict[str, Array], key: Array) -> Any:
@@ -134,8 +177,12 @@ def _run_case(model: StateSpace, scheme: Any, filtered: bool, series: dict[str, 
     if isinstance(scheme, Particles):
         return to_numpy(_run(dynamics, scheme, filtered, values, series, np.zeros((steps, 0)), key, None, None))
     listed = np.array([series[name] for name in dynamics.controls]).reshape(-1, steps).T
-    distinct, which = np.unique(listed, axis=0, return_inverse=True) if listed.size else (listed[:1], np.zeros(steps, int))
-    settings = [dict(zip(dynamics.controls, row, strict=True)) for row in distinct] if len(distinct) <= MOST_KERNELS else []
+    distinct, which = (
+        np.unique(listed, axis=0, return_inverse=True) if listed.size else (listed[:1], np.zeros(steps, int))
+    )
+    settings = (
+        [dict(zip(dynamics.controls, row, strict=True)) for row in distinct] if len(distinct) <= MOST_KERNELS else []
+    )
     mixes = np.eye(len(distinct))[which.ravel()] if settings else np.zeros((steps, 0))
     span = _first_span(model, series)
     for _ in range(WIDENINGS):
@@ -161,29 +208,43 @@ def _first_span(model: StateSpace, series: dict[str, Array]) -> dict[str, tuple[
 
 
 @float64
-def infer_state_space(model: StateSpace, evidence: Any, scheme: Any, steps: int | None, filtered: bool) -> FilterPosterior:
+def infer_state_space(
+    model: StateSpace, evidence: Any, scheme: Any, steps: int | None, filtered: bool
+) -> FilterPosterior:
     dynamics = model.dynamics
     series, index = read_series(dynamics, evidence, steps)
     if not series:
         raise ModelError("The model has no observed site.")
     cases, steps = next(iter(series.values())).shape[:2]
     sampling = isinstance(scheme, Particles)
-    count = scheme.particles if sampling else cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
+    count = (
+        scheme.particles
+        if sampling
+        else cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
+    )
     needed = cases * steps * count * (3 + sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden))
     if needed > MOST_CELLS:
-        raise ModelError(f"{cases:,} cases of {steps:,} steps at {count:,} points need {needed / 2**27:.3g} GiB, and the limit is {MOST_CELLS / 2**27:g} GiB.")
+        raise ModelError(
+            f"{cases:,} cases of {steps:,} steps at {count:,} points need {needed / 2**27:.3g} GiB, and the limit is {MOST_CELLS / 2**27:g} GiB."
+        )
     shared = Particles(scheme.particles, scheme.resampling, scheme.threshold) if sampling else scheme
-    keys = np.array([np.random.SeedSequence([getattr(scheme, "seed", 0), case]).generate_state(2) for case in range(cases)])
+    keys = np.array(
+        [np.random.SeedSequence([getattr(scheme, "seed", 0), case]).generate_state(2) for case in range(cases)]
+    )
 
     def run_case(case: int) -> Any:
         return _run_case(model, shared, filtered, {name: own[case] for name, own in series.items()}, keys[case])
 
     results = list(on_all_cores(run_case, range(cases), "filtering"))
-    points, weights, predicted, after, log_predictive, health, _ = jax.tree.map(lambda *parts: np.stack(parts), *results)
+    points, weights, predicted, after, log_predictive, health, _ = jax.tree.map(
+        lambda *parts: np.stack(parts), *results
+    )
     if not np.isfinite(log_predictive).all():
         case, step = np.argwhere(~np.isfinite(log_predictive))[0]
         where = f"at step {step}{row_name(index, case)}"
-        cause = "every particle; it is impossible, or needs more particles" if sampling else "every state: it is impossible"
+        cause = (
+            "every particle; it is impossible, or needs more particles" if sampling else "every state: it is impossible"
+        )
         raise ModelError(f"The evidence {where} has no finite probability under {cause}.")
     if sampling:
         diagnostics = {name: own.min(1) for name, own in health.items()}

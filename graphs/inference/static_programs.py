@@ -65,7 +65,9 @@ class Program:
     def __init__(self, function: Callable, evidence: Mapping[str, Any]) -> None:
         accepted = inspect.signature(function).parameters
         arguments = {name: value for name, value in evidence.items() if name in accepted}
-        arguments = {name: np.asarray(own) if isinstance(own, list | pd.Series) else own for name, own in arguments.items()}
+        arguments = {
+            name: np.asarray(own) if isinstance(own, list | pd.Series) else own for name, own in arguments.items()
+        }
         bare = functools.partial(function, **arguments)
         with running("the program"):
             sampled = [name for name, site in sites_of(self.trace(bare)).items() if site.sampled]
@@ -95,10 +97,14 @@ class Program:
     def importance(self, scheme: Importance) -> Result:
         def sample(key: Array) -> tuple[dict[str, Array], Array]:
             logs, trace = compute_log_probs(handlers.seed(self.model, key), (), {}, {})
-            return {name: trace[name]["value"] for name in self.reported}, sum(logs[n] for n in logs if n not in self.latent) + 0.0
+            return {name: trace[name]["value"] for name in self.reported}, sum(
+                logs[n] for n in logs if n not in self.latent
+            ) + 0.0
 
         self.room(scheme.samples)
-        points, logs = to_numpy(jax.jit(jax.vmap(sample))(jax.random.split(jax.random.key(scheme.seed), scheme.samples)))
+        points, logs = to_numpy(
+            jax.jit(jax.vmap(sample))(jax.random.split(jax.random.key(scheme.seed), scheme.samples))
+        )
         weights = softmax(logs)
         return points, weights, logsumexp(logs, 0) - math.log(scheme.samples), {"ess": 1 / (weights**2).sum()}
 
@@ -106,7 +112,14 @@ class Program:
         self.room(scheme.draws * scheme.chains)
         mixed = any(site.discrete for site in self.latent.values())
         kernel = DiscreteHMCGibbs(NUTS(self.model)) if mixed else NUTS(self.model)
-        sampler = MCMC(kernel, num_warmup=scheme.warmup, num_samples=scheme.draws, num_chains=scheme.chains, chain_method="sequential" if mixed else "vectorized", progress_bar=False)
+        sampler = MCMC(
+            kernel,
+            num_warmup=scheme.warmup,
+            num_samples=scheme.draws,
+            num_chains=scheme.chains,
+            chain_method="sequential" if mixed else "vectorized",
+            progress_bar=False,
+        )
         field = "hmc_state.diverging" if mixed else "diverging"
         sampler.run(jax.random.key(scheme.seed), extra_fields=(field,))
         chains = to_numpy(sampler.get_samples(group_by_chain=True))
@@ -120,12 +133,19 @@ class Program:
             "converged": np.asarray(r_hat < LARGEST_R_HAT),
         }
         count = scheme.draws * scheme.chains
-        return {name: own.reshape(count, *own.shape[2:]) for name, own in chains.items()}, np.full(count, 1 / count), None, health
+        return (
+            {name: own.reshape(count, *own.shape[2:]) for name, own in chains.items()},
+            np.full(count, 1 / count),
+            None,
+            health,
+        )
 
     def grid(self, scheme: Grid) -> Result:
         """A grid over the unconstrained values, which zooms in or out until it frames the posterior."""
         count, discrete = dimensions(self.latent), discrete_states(self.latent)
-        cells = scheme.cells or max(2, min(CELLS_BY_DIMENSIONS[count], int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1)))))
+        cells = scheme.cells or max(
+            2, min(CELLS_BY_DIMENSIONS[count], int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1))))
+        )
         self.room(cells**count * discrete)
         pilot = self.importance(Importance(2000))[0]
         free = {
@@ -134,7 +154,9 @@ class Program:
             if not site.discrete
         }
         axes = self.latent | {name: Site(own.shape[1:], float) for name, own in free.items()}
-        span = {name: tuple(np.nanquantile(np.clip(own, -1e12, 1e12), [0.002, 0.998], axis=0)) for name, own in free.items()}
+        span = {
+            name: tuple(np.nanquantile(np.clip(own, -1e12, 1e12), [0.002, 0.998], axis=0)) for name, own in free.items()
+        }
 
         @jax.jit
         def evaluate(span: Any) -> Any:
@@ -158,12 +180,24 @@ class Program:
                 least, most, width = points[name][heavy].min(0), points[name][heavy].max(0), widths[name]
                 new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
                 new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
-                framed &= bool(((new_low > low - 2 * width) & (new_high < high + 2 * width) & (new_high - new_low > 0.7 * (high - low))).all())
+                framed &= bool(
+                    (
+                        (new_low > low - 2 * width)
+                        & (new_high < high + 2 * width)
+                        & (new_high - new_low > 0.7 * (high - low))
+                    ).all()
+                )
                 span[name] = new_low, new_high
             if framed:
                 break
-        spreads = [weights @ ((points[n] - np.tensordot(weights, points[n], 1)) / widths[n]).reshape(len(weights), -1) ** 2 for n in free]
-        health = {"edge_mass": np.asarray(weights @ edge), "coarse": np.asarray(any((own < 0.5).any() for own in spreads))}
+        spreads = [
+            weights @ ((points[n] - np.tensordot(weights, points[n], 1)) / widths[n]).reshape(len(weights), -1) ** 2
+            for n in free
+        ]
+        health = {
+            "edge_mass": np.asarray(weights @ edge),
+            "coarse": np.asarray(any((own < 0.5).any() for own in spreads)),
+        }
         return {name: values[name] for name in self.reported}, weights, logsumexp(logs, 0), health
 
 
@@ -171,7 +205,9 @@ def programs(function: Callable, evidence: Any) -> list[Program]:
     if isinstance(evidence, pd.DataFrame):
         if evidence.empty:
             raise ModelError("The table of evidence has no rows.")
-        cases = [{name: value for name, value in row.items() if not is_blank(value)} for row in evidence.to_dict("records")]
+        cases = [
+            {name: value for name, value in row.items() if not is_blank(value)} for row in evidence.to_dict("records")
+        ]
     elif evidence is None or isinstance(evidence, Mapping):
         cases = [dict(evidence or {})]
     else:
@@ -191,6 +227,8 @@ def infer_program(function: Callable, evidence: Any, scheme: Any) -> WeightedPos
         results = [engine(case, scheme) for case in cases]  # type: ignore[operator]
     points, weights, log_evidence, health = jax.tree.map(lambda *parts: np.stack(parts), *results)
     if log_evidence is not None and not np.isfinite(log_evidence).all():
-        raise ModelError(f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, at every point tried.")
+        raise ModelError(
+            f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, at every point tried."
+        )
     points = {name: own[:, None] for name, own in points.items()}
     return WeightedPosterior(scheme.name, index, log_evidence, health, cases[0].sites, points, weights[:, None])

@@ -87,10 +87,15 @@ Scale = type[Probabilities] | type[Logarithms]
 
 @lru_cache(maxsize=256)
 def _cached_plan(
-    scopes: tuple[Scope, ...], shapes: tuple[tuple[int, ...], ...], queries: tuple[Scope, ...], left_out: tuple[int, ...]
+    scopes: tuple[Scope, ...],
+    shapes: tuple[tuple[int, ...], ...],
+    queries: tuple[Scope, ...],
+    left_out: tuple[int, ...],
 ) -> Plan:
     sizes: Mapping[Hashable, int] = {
-        variable: size for scope, shape in zip(scopes, shapes, strict=True) for variable, size in zip(scope, shape, strict=True)
+        variable: size
+        for scope, shape in zip(scopes, shapes, strict=True)
+        for variable, size in zip(scope, shape, strict=True)
     }
     return plan(scopes, sizes, queries, left_out)
 

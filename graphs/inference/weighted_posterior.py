@@ -59,6 +59,8 @@ class WeightedPosterior(Posterior):
         if site.shape:
             weights, index = weights.repeat(components, axis=0), rows(index, components, "component")
         if not site.states:
-            return Weighted(index, points.astype(float, copy=False), weights, self.method == "exact" and not site.discrete)
+            return Weighted(
+                index, points.astype(float, copy=False), weights, self.method == "exact" and not site.discrete
+            )
         probabilities = np.array([(weights * (points == state)).sum(1) for state in site.states])
         return label_states(pd.Index(site.states), probabilities, index, name)

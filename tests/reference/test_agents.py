@@ -61,7 +61,8 @@ def test_active_inference(case):
         "Q": lambda: [run.detail["beliefs_by_policy"][name].transpose(0, 3, 1, 2) for name in factors],
         "a": lambda: [counts_in_spm_order(agent, run, name, factors) for name in outcomes],
         "b": lambda: [
-            run.memory[name].reshape(len(trials), sizes[name], -1, sizes[name]).transpose(0, 3, 1, 2) for name in factors
+            run.memory[name].reshape(len(trials), sizes[name], -1, sizes[name]).transpose(0, 3, 1, 2)
+            for name in factors
         ],
         "d": lambda: [run.memory[f"{name}[0]"] for name in factors],
     }
@@ -87,7 +88,9 @@ def test_reversal_and_checking(case):
     assert (settings["eta"], settings["zeta"]) == (1, 3)
     moves = np.pad(given["actions"], ((0, 0), (0, 1)), constant_values=-1)
     scheme = graphs.Marginal(settings["iterations"], settings["tau"], settings["erp"])
-    run = model.declaration.run(len(outcomes), {"place": outcomes[:, 0], "affect": outcomes[:, 1], "move": moves}, method=scheme)
+    run = model.declaration.run(
+        len(outcomes), {"place": outcomes[:, 0], "affect": outcomes[:, 1], "move": moves}, method=scheme
+    )
     found = {
         "policy_posterior": run.detail["policy_posterior"],
         "F": run.detail["free_energy"],

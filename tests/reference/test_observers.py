@@ -68,6 +68,8 @@ def test_splitting(case):
         data.loc[epochs - 1 :: epochs, "rating"] = 10 * np.array(seen["rating"][1:])
         found["rating_log_likelihood"] = model.log_likelihood(data).item()
     else:
-        found["predicted_behaviour"] = (run["anticipated_behaviour"][..., 0] @ np.linspace(0, 1, 11)).reshape(-1, epochs)
+        found["predicted_behaviour"] = (run["anticipated_behaviour"][..., 0] @ np.linspace(0, 1, 11)).reshape(
+            -1, epochs
+        )
     for name, expected in case["expected"].items():
         close(found[name], expected, case["absolute_tolerance"], name)

@@ -11,13 +11,25 @@ from zoo.cli import shared
 from zoo.cli.shared import Cluster, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
 
 DataFile = Annotated[Path, Argument(metavar="DATA", help="A CSV, TSV or xlsx table with one row a trial.")]
-Columns = Annotated[list[str] | None, Option("--column", metavar="ROLE=NAME", help="Which column holds a role. The role `block` resets beliefs.")]
-Codes = Annotated[list[str] | None, Option("--codes", metavar="ROLE=FROM:TO,...", help="Map all of a column's values to the task's codes; no TO is missing.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="Which column holds a role. The role `block` resets beliefs."),
+]
+Codes = Annotated[
+    list[str] | None,
+    Option(
+        "--codes",
+        metavar="ROLE=FROM:TO,...",
+        help="Map all of a column's values to the task's codes; no TO is missing.",
+    ),
+]
 Scales = Annotated[list[str] | None, Option("--scale", metavar="ROLE=LOW:HIGH", help="A rating's range, if not 0:100.")]
 Reverse = Annotated[list[str] | None, Option("--reverse", metavar="ROLE", help="A rating on which high is bad.")]
 Where = Annotated[list[str] | None, Option("--where", metavar="COLUMN=VALUE", help="Keep only these rows.")]
 Free = Annotated[list[str] | None, Option("--free", metavar="NAME", help="Estimate this parameter too.")]
-Fix = Annotated[list[str] | None, Option("--fix", metavar="NAME=VALUE", help="Hold a parameter at a value, as --set does here.")]
+Fix = Annotated[
+    list[str] | None, Option("--fix", metavar="NAME=VALUE", help="Hold a parameter at a value, as --set does here.")
+]
 Starts = Annotated[int, Option(help="Starting points for each person.")]
 Folder = Annotated[Path | None, Option("--out", help="A folder for the results.")]
 
@@ -28,7 +40,9 @@ def layout_of(columns: Columns, codes: Codes, scales: Scales, reverse: Reverse, 
     def mapping(text: str) -> dict[Any, Any]:
         if not all(":" in item for item in text.split(",")):
             raise ModelError(f"--codes takes ROLE=FROM:TO,FROM:TO, not '{text}'.")
-        return {value.strip(): code.strip() or None for value, _, code in (item.rpartition(":") for item in text.split(","))}
+        return {
+            value.strip(): code.strip() or None for value, _, code in (item.rpartition(":") for item in text.split(","))
+        }
 
     return Layout(
         shared.pairs(columns, "--column"),
@@ -59,19 +73,31 @@ def fit(
     scales: Scales = None,
     reverse: Reverse = None,
     where: Where = None,
-    estimate: Annotated[str, Option(help="ml, map, hierarchical, or quick for an approximate hierarchical fit.")] = "ml",
+    estimate: Annotated[
+        str, Option(help="ml, map, hierarchical, or quick for an approximate hierarchical fit.")
+    ] = "ml",
     group: Annotated[list[str] | None, Option(metavar="COLUMN", help="Compare groups, in a hierarchical fit.")] = None,
-    covariate: Annotated[list[str] | None, Option(metavar="COLUMN", help="A number for each person, in a hierarchical fit.")] = None,
-    condition: Annotated[str | None, Option(metavar="COLUMN", help="A within-person condition, in a hierarchical fit.")] = None,
-    people: Annotated[Path | None, Option(metavar="FILE", help="A table with one row a person, for groups and covariates.")] = None,
-    prior: Annotated[list[str] | None, Option(metavar="NAME=FAMILY(A,B)", help="Change a prior, as in b=Beta(8,2).")] = None,
+    covariate: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="A number for each person, in a hierarchical fit.")
+    ] = None,
+    condition: Annotated[
+        str | None, Option(metavar="COLUMN", help="A within-person condition, in a hierarchical fit.")
+    ] = None,
+    people: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with one row a person, for groups and covariates.")
+    ] = None,
+    prior: Annotated[
+        list[str] | None, Option(metavar="NAME=FAMILY(A,B)", help="Change a prior, as in b=Beta(8,2).")
+    ] = None,
     free: Free = None,
     fix: Fix = None,
     starts: Starts = 8,
     chains: int = 2,
     warmup: int = 200,
     draws: Annotated[int | None, Option(help="Draws a chain; by default as many as are needed, up to 4,000.")] = None,
-    like: Annotated[str | None, Option(metavar="MODEL", help="For a baseline: the model whose task the data are from.")] = None,
+    like: Annotated[
+        str | None, Option(metavar="MODEL", help="For a baseline: the model whose task the data are from.")
+    ] = None,
     method: Method = None,
     seed: Seed = 0,
     settings: Settings = None,
@@ -90,20 +116,32 @@ def fit(
     if together and (cluster or estimate == "map"):
         raise ModelError("A hierarchical fit runs in this process, and takes the estimate 'hierarchical' or 'quick'.")
     refuse_to_replace(out, force)
-    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0].free(*(free or ()))
+    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0].free(
+        *(free or ())
+    )
     layout = layout_of(columns, codes, scales, reverse, where)
     read = read_data(data, opened.task, layout)
     read = read.with_people(people, layout.columns.get("subject", "subject")) if people else read
     shared.warn(read.understood) if as_json else print("\n".join(read.understood), flush=True)
-    common: dict[str, Any] = {"priors": shared.pairs(prior, "--prior"), "starts": starts, "seed": seed, "method": method}
+    common: dict[str, Any] = {
+        "priors": shared.pairs(prior, "--prior"),
+        "starts": starts,
+        "seed": seed,
+        "method": method,
+    }
     if together:
         sampling = {"chains": chains, "warmup": warmup, "draws": draws, "quick": estimate == "quick"}
-        found = opened.fit_group(read, groups=group or (), covariates=covariate or (), condition=condition, **sampling, **common)
+        found = opened.fit_group(
+            read, groups=group or (), covariates=covariate or (), condition=condition, **sampling, **common
+        )
     else:
         found = opened.fit(read, estimate=estimate, cluster=cluster, **common)
     if out:
         found.save(out, replace=force)
-    population, notes = getattr(found, "group", None), list(dict.fromkeys([*getattr(found, "diagnosis", ()), *found.warnings]))
+    population, notes = (
+        getattr(found, "group", None),
+        list(dict.fromkeys([*getattr(found, "diagnosis", ()), *found.warnings])),
+    )
     if as_json:
         shared.warn(notes)
         more = {} if population is None else {"group": shared.records(population)}
@@ -111,14 +149,21 @@ def fit(
     names = [*found.likelihood.space.names, "log_likelihood", "bic"]
     if not out:
         shared.print_table(found.estimates[["subject", *names, "n", "converged"]], "People")
-    shared.print_table(found.estimates[names].describe().T.rename_axis("over people") if population is None else population, "Summary")
+    shared.print_table(
+        found.estimates[names].describe().T.rename_axis("over people") if population is None else population, "Summary"
+    )
     return print("\n".join(["", *notes, *([f"Open {out / 'report.html'}"] if out else [])]))
 
 
 def recover(
     model: ModelName,
-    rivals: Annotated[list[str] | None, Argument(metavar="[RIVAL]...", help="Other models, for model recovery.")] = None,
-    agents: Annotated[int | None, Option("--agents", "--people", help="Synthetic people; by default 145, or as many as the design has.")] = None,
+    rivals: Annotated[
+        list[str] | None, Argument(metavar="[RIVAL]...", help="Other models, for model recovery.")
+    ] = None,
+    agents: Annotated[
+        int | None,
+        Option("--agents", "--people", help="Synthetic people; by default 145, or as many as the design has."),
+    ] = None,
     design: Annotated[Path | None, Option(metavar="DATA", help="Simulate on these real trials.")] = None,
     out: Folder = None,
     columns: Columns = None,
@@ -143,18 +188,50 @@ def recover(
 
     refuse_to_replace(out, force)
     first, *others = shared.open_models([model, *(rivals or ())], [*(settings or ()), *(fix or ())], task)
-    options: dict[str, Any] = {"people": agents, "seed": seed, "trials": trials, "design": design, "estimate": estimate, "starts": starts}
-    found = zoo.recover(first.free(*(free or ())), others, layout=layout_of(columns, codes, scales, reverse, where), cluster=cluster, **options)
-    tables = {"recovery": found.table, "trade_offs": found.trade_offs.rename_axis("parameter"), "confusion": found.confusion, "mean_bic": found.mean_bic}
+    options: dict[str, Any] = {
+        "people": agents,
+        "seed": seed,
+        "trials": trials,
+        "design": design,
+        "estimate": estimate,
+        "starts": starts,
+    }
+    found = zoo.recover(
+        first.free(*(free or ())),
+        others,
+        layout=layout_of(columns, codes, scales, reverse, where),
+        cluster=cluster,
+        **options,
+    )
+    tables = {
+        "recovery": found.table,
+        "trade_offs": found.trade_offs.rename_axis("parameter"),
+        "confusion": found.confusion,
+        "mean_bic": found.mean_bic,
+    }
     if out:
         from graphs.drawing.style import save
         from zoo.report.plots import plot
 
-        store(out, "recovery", first, options, tables | {"estimates": found.fit.estimates.join(found.truth.add_prefix("true_"))})
+        store(
+            out,
+            "recovery",
+            first,
+            options,
+            tables | {"estimates": found.fit.estimates.join(found.truth.add_prefix("true_"))},
+        )
         save(plot(found.figure), out / "recovery.svg")
     if as_json:
-        return shared.print_json({name: shared.records(table) for name, table in tables.items() if table is not None} | {"notes": found.notes})
-    headings = [f"{len(found.truth)} synthetic people", "Correlations of the errors", "People whose best BIC picks each model", "Mean BIC"]
+        return shared.print_json(
+            {name: shared.records(table) for name, table in tables.items() if table is not None}
+            | {"notes": found.notes}
+        )
+    headings = [
+        f"{len(found.truth)} synthetic people",
+        "Correlations of the errors",
+        "People whose best BIC picks each model",
+        "Mean BIC",
+    ]
     for heading, table in zip(headings, tables.values(), strict=True):
         if table is not None:
             shared.print_table(table, heading)
@@ -163,7 +240,9 @@ def recover(
 
 def select(
     data: DataFile,
-    models: Annotated[list[str], Argument(metavar="MODEL...", help="The rivals. NAME:a=1,b=2 fixes parameters of one.")],
+    models: Annotated[
+        list[str], Argument(metavar="MODEL...", help="The rivals. NAME:a=1,b=2 fixes parameters of one.")
+    ],
     out: Folder = None,
     columns: Columns = None,
     codes: Codes = None,
@@ -190,11 +269,17 @@ def select(
     shared.warn(read.understood) if as_json else print("\n".join(read.understood), flush=True)
     found = zoo.select(data, opened, layout, loo=loo, starts=starts, seed=seed)
     if out:
-        estimates = pd.concat({name: own.estimates for name, own in found.fits.items()}, names=["model", None]).droplevel(1)
+        estimates = pd.concat(
+            {name: own.estimates for name, own in found.fits.items()}, names=["model", None]
+        ).droplevel(1)
         made = {"models": models, "starts": starts, "seed": seed, "data_sha256": read.digest, "notes": found.notes}
-        store(out, "selection", opened[0], made, {"selection": found.table, "tests": found.tests, "estimates": estimates})
+        store(
+            out, "selection", opened[0], made, {"selection": found.table, "tests": found.tests, "estimates": estimates}
+        )
     if as_json:
-        return shared.print_json({"models": shared.records(found.table), "tests": shared.records(found.tests), "notes": found.notes})
+        return shared.print_json(
+            {"models": shared.records(found.table), "tests": shared.records(found.tests), "notes": found.notes}
+        )
     shared.print_table(found.table.T.rename_axis("model"), "Best first")
     if len(found.tests):
         shared.print_table(found.tests, "Likelihood-ratio tests")

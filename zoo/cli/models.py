@@ -20,7 +20,11 @@ def list_models(as_json: Json = False) -> None:
         for name, (_, title) in catalogue.entries().items()
     ]
     width = max(len(entry["name"]) for entry in listed)
-    print(json.dumps(listed, indent=2) if as_json else "\n".join(f"{own['name']:{width}}  {own['kind']:8}  {own['title']}" for own in listed))
+    print(
+        json.dumps(listed, indent=2)
+        if as_json
+        else "\n".join(f"{own['name']:{width}}  {own['kind']:8}  {own['title']}" for own in listed)
+    )
 
 
 def show(model: ModelName, settings: Settings = None, task: TaskName = None, as_json: Json = False) -> None:
@@ -56,7 +60,13 @@ def draw(
     refuse_to_replace(out, force)
     opened = shared.open_model(model, settings, task)
     given = read_evidence(opened, evidence, None)
-    graphs.draw(opened, out, evidence=given, posterior=graphs.infer(opened, given, steps=steps) if posterior else None, steps=steps)
+    graphs.draw(
+        opened,
+        out,
+        evidence=given,
+        posterior=graphs.infer(opened, given, steps=steps) if posterior else None,
+        steps=steps,
+    )
 
 
 def new(

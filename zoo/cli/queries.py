@@ -10,8 +10,12 @@ from graphs.files import refuse_to_replace
 from zoo.cli import shared
 from zoo.cli.shared import Evidence, Force, Json, Method, ModelName, Picture, Seed, Settings, Steps, TaskName
 
-EvidenceFile = Annotated[Path | None, Option(help="A CSV, TSV or xlsx table with one case a row; empty cells are unobserved.")]
-Filtered = Annotated[bool | None, Option("--filtered/--smoothed", help="Use the evidence up to each step, or all of it.")]
+EvidenceFile = Annotated[
+    Path | None, Option(help="A CSV, TSV or xlsx table with one case a row; empty cells are unobserved.")
+]
+Filtered = Annotated[
+    bool | None, Option("--filtered/--smoothed", help="Use the evidence up to each step, or all of it.")
+]
 
 
 def read_evidence(model: Any, items: list[str] | None, file: Path | None) -> Any:
@@ -19,7 +23,11 @@ def read_evidence(model: Any, items: list[str] | None, file: Path | None) -> Any
     from graphs.formats.cases import read_cases
 
     graph = believed(model)
-    repeating = [name for name in graph.blueprint.nodes if graph.blueprint.repeats(name)] if hasattr(graph, "blueprint") else None
+    repeating = (
+        [name for name in graph.blueprint.nodes if graph.blueprint.repeats(name)]
+        if hasattr(graph, "blueprint")
+        else None
+    )
     given = shared.pairs(items, "--evidence")
     if file is None:
         series = [name for name in given if (not name.endswith("]") if repeating is None else name in repeating)]
@@ -32,7 +40,9 @@ def infer(
     evidence: Evidence = None,
     evidence_file: EvidenceFile = None,
     method: Annotated[str, Option(help="The inference method.")] = "exact",
-    option: Annotated[list[str] | None, Option(metavar="NAME=VALUE", help="A setting of the method, such as samples=100000.")] = None,
+    option: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="A setting of the method, such as samples=100000.")
+    ] = None,
     node: Annotated[list[str] | None, Option(help="Show only this node.")] = None,
     steps: Steps = None,
     filtered: Filtered = None,
@@ -52,16 +62,23 @@ def infer(
     refuse_to_replace(out, force)
     opened = shared.open_model(model, settings, task)
     given = read_evidence(opened, evidence, evidence_file)
-    posterior = graphs.infer(opened, given, method, seed=seed, steps=steps, filtered=filtered, **shared.pairs(option, "--option"))
+    posterior = graphs.infer(
+        opened, given, method, seed=seed, steps=steps, filtered=filtered, **shared.pairs(option, "--option")
+    )
     shared.warn(posterior.warnings)
     beliefs = {name: posterior[name] for name in node or posterior}
-    tables = {name: own if isinstance(own, pd.Series | pd.DataFrame) else own.summary() for name, own in beliefs.items()}
+    tables = {
+        name: own if isinstance(own, pd.Series | pd.DataFrame) else own.summary() for name, own in beliefs.items()
+    }
     facts = {name: getattr(posterior, name) for name in ("log_evidence", "converged", "ess", "collapsed", "edge_mass")}
     facts = {name: value for name, value in facts.items() if value is not None}
     if out:
         write_table(posterior.to_frame(node), out)
     if as_json:
-        listed = {name: own.to_dict() if isinstance(own, pd.Series) else own.to_dict("records") for name, own in tables.items()}
+        listed = {
+            name: own.to_dict() if isinstance(own, pd.Series) else own.to_dict("records")
+            for name, own in tables.items()
+        }
         plain = {name: value.tolist() if isinstance(value, pd.Series) else value for name, value in facts.items()}
         shared.print_json({"method": posterior.method, **plain, "warnings": posterior.warnings, "posterior": listed})
     elif not out:
@@ -71,7 +88,13 @@ def infer(
             else:
                 shared.print_table(own, str(name))
         if posterior.index is None:
-            print("\n" + "  ".join(f"{name}: {value if isinstance(value, bool) else format(value, '.6g')}" for name, value in facts.items()))
+            print(
+                "\n"
+                + "  ".join(
+                    f"{name}: {value if isinstance(value, bool) else format(value, '.6g')}"
+                    for name, value in facts.items()
+                )
+            )
         else:
             shared.print_table(pd.DataFrame(facts), "By case")
 
@@ -113,12 +136,19 @@ def compare(
         return shared.print_json(shared.records(shown.assign(reference=table.reference)))
     shared.print_table(shown, f"Against {table.reference}")
     if figure:
-        shared.print_table(figure.numbers().pivot_table("y", "series", "x", sort=False).rename_axis("condition"), figure.caption)
+        shared.print_table(
+            figure.numbers().pivot_table("y", "series", "x", sort=False).rename_axis("condition"), figure.caption
+        )
     return print("\n".join(["", *table.notes, *sentences]).rstrip())
 
 
 def decide(
-    model: ModelName, evidence: Evidence = None, steps: Steps = None, settings: Settings = None, task: TaskName = None, as_json: Json = False
+    model: ModelName,
+    evidence: Evidence = None,
+    steps: Steps = None,
+    settings: Settings = None,
+    task: TaskName = None,
+    as_json: Json = False,
 ) -> None:
     """Find the best policy of a decision network."""
     import pandas as pd
@@ -128,7 +158,10 @@ def decide(
     opened = shared.open_model(model, settings, task)
     best = graphs.decide(opened, read_evidence(opened, evidence, None), steps=steps)
     if as_json:
-        policy = {name: shared.records(own.to_frame()) if isinstance(own, pd.Series) else own for name, own in best.policy.items()}
+        policy = {
+            name: shared.records(own.to_frame()) if isinstance(own, pd.Series) else own
+            for name, own in best.policy.items()
+        }
         return shared.print_json({"expected_utility": best.expected_utility, "policy": policy})
     print(f"expected utility: {best.expected_utility:.8g}")
     for name, own in best.policy.items():

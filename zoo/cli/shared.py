@@ -21,13 +21,18 @@ if TYPE_CHECKING:
     from zoo.study.model import Model
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from `zoo list`, a Python file, or a network file.")]
-Settings = Annotated[list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter; `zoo show` lists them.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Change a parameter; `zoo show` lists them.")
+]
 TaskName = Annotated[str | None, Option("--task", help="One of the model's tasks.")]
 Method = Annotated[str | None, Option(help="The inference method; by default the model's own.")]
 Seed = Annotated[int, Option(help="The same seed gives the same result.")]
 Trials = Annotated[int | None, Option(help="Trials for each agent; by default the task's.")]
 Steps = Annotated[int | None, Option(help="Steps of a temporal model.")]
-Evidence = Annotated[list[str] | None, Option("--evidence", metavar="NODE=STATE", help="An observation. Over time: NODE=A,B,,C or NODE[0]=A.")]
+Evidence = Annotated[
+    list[str] | None,
+    Option("--evidence", metavar="NODE=STATE", help="An observation. Over time: NODE=A,B,,C or NODE[0]=A."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace what is at the output path.")]
 Cluster = Annotated[str | None, Option(metavar="local|ADDRESS", help="Run on Dask.")]
@@ -53,7 +58,9 @@ def number_range(text: str, option: str) -> tuple[float, float]:
     return low, high
 
 
-def open_model(spec: str, settings: Iterable[str] | None = None, task: str | None = None, like: Model | None = None) -> Model:
+def open_model(
+    spec: str, settings: Iterable[str] | None = None, task: str | None = None, like: Model | None = None
+) -> Model:
     """`NAME:a=1,b=2` fixes parameters for this model alone."""
     match = re.fullmatch(r"(.+?):(\w+=.*)", spec)
     model = load(match[1] if match else spec, task, like).with_values(**pairs(settings, "--set"))
@@ -67,11 +74,17 @@ def open_models(specs: list[str], settings: Iterable[str] | None, task: str | No
 
     values, opened = pairs(settings, "--set"), dict[str, "Model"]()
     for spec in sorted(specs, key=is_baseline):
-        model = open_model(spec, like=next(iter(opened.values()), None), task=task if is_baseline(spec) and not opened else None)
+        model = open_model(
+            spec, like=next(iter(opened.values()), None), task=task if is_baseline(spec) and not opened else None
+        )
         model = model.with_task(task if task in model.tasks or not (opened or is_baseline(spec)) else None)
         known = {*model.parameters.declared, *model.shape_options}
-        opened[spec] = model.fix(**{name: value for name, value in values.items() if name in known and name not in model.fitted})
-    everything = {name: None for model in opened.values() for name in (*model.parameters.declared, *model.shape_options)}
+        opened[spec] = model.fix(
+            **{name: value for name, value in values.items() if name in known and name not in model.fitted}
+        )
+    everything = {
+        name: None for model in opened.values() for name in (*model.parameters.declared, *model.shape_options)
+    }
     for name in values.keys() - everything:
         raise unknown("parameter", name, everything)
     return [opened[spec] for spec in specs]

@@ -33,11 +33,17 @@ def simulate(
     refuse_to_replace(out, force)
     table = shared.open_model(model, settings, task).simulate(agents, seed=seed, trials=trials, method=method)
     if "settled" in table and not table["settled"].all():
-        shared.warn([f"The method did not converge, collapsed or left its grid on {(~table['settled']).mean():.1%} of trials; see the column 'settled'."])
+        shared.warn(
+            [
+                f"The method did not converge, collapsed or left its grid on {(~table['settled']).mean():.1%} of trials; see the column 'settled'."
+            ]
+        )
     if out:
         write_table(table, out)
     if as_json:
-        shared.print_json({"out": str(out), "rows": len(table), "columns": list(table)} if out else shared.records(table))
+        shared.print_json(
+            {"out": str(out), "rows": len(table), "columns": list(table)} if out else shared.records(table)
+        )
     elif not out:
         to_csv(table, sys.stdout)
 
@@ -45,8 +51,13 @@ def simulate(
 def sweep(
     model: ModelName,
     grid: Annotated[list[str] | None, Option(metavar="NAME=A,B,C", help="Values of a parameter to cross.")] = None,
-    ranges: Annotated[list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="A range to sample by a Latin hypercube.")] = None,
-    prior: Annotated[list[str] | None, Option(metavar="NAME", help="A parameter to draw from its prior; by default all that are free.")] = None,
+    ranges: Annotated[
+        list[str] | None, Option("--range", metavar="NAME=LOW:HIGH", help="A range to sample by a Latin hypercube.")
+    ] = None,
+    prior: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A parameter to draw from its prior; by default all that are free."),
+    ] = None,
     samples: Annotated[int, Option(help="Samples of the ranges and priors.")] = 200,
     repeats: Annotated[int, Option(help="Agents at each setting.")] = 1,
     out: Annotated[Path | None, Option(help="A folder for the results. The same command resumes in it.")] = None,
@@ -66,18 +77,42 @@ def sweep(
     from zoo.report.plots import plot
 
     opened = shared.open_model(model, settings, task)
-    levels = {name: opened.parameters[name].check_numbers(name, text).tolist() for name, text in shared.pairs(grid, "--grid").items()}
+    levels = {
+        name: opened.parameters[name].check_numbers(name, text).tolist()
+        for name, text in shared.pairs(grid, "--grid").items()
+    }
     spans = {name: shared.number_range(text, "--range") for name, text in shared.pairs(ranges, "--range").items()}
-    drawn = prior or ([] if levels or spans else [name for name in opened.free_parameters if name not in shared.pairs(settings, "--set")])
+    drawn = prior or (
+        []
+        if levels or spans
+        else [name for name in opened.free_parameters if name not in shared.pairs(settings, "--set")]
+    )
     found = zoo.sweep(
-        opened, levels, ranges=spans, priors=drawn, samples=samples, repeats=repeats, seed=seed, trials=trials, method=method, out=out, keep_trials=keep_trials, cluster=cluster
+        opened,
+        levels,
+        ranges=spans,
+        priors=drawn,
+        samples=samples,
+        repeats=repeats,
+        seed=seed,
+        trials=trials,
+        method=method,
+        out=out,
+        keep_trials=keep_trials,
+        cluster=cluster,
     )
     if out:
         write_table(found.table, out / "agents.csv")
         write_table(found.correlations.reset_index(), out / "correlations.csv")
         save(plot(found.figure), out / "sweep.svg")
     if as_json:
-        return shared.print_json({"agents": len(found.table), "summary": shared.records(found.summary), "correlations": shared.records(found.correlations)})
+        return shared.print_json(
+            {
+                "agents": len(found.table),
+                "summary": shared.records(found.summary),
+                "correlations": shared.records(found.correlations),
+            }
+        )
     shared.print_table(found.summary, f"{len(found.table):,} agents")
     return shared.print_table(found.correlations, "Rank correlations with the parameters")
 
@@ -86,7 +121,9 @@ def reproduce(
     model: Annotated[str | None, Argument(metavar="[MODEL]", help="By default all seven.")] = None,
     method: Method = None,
     seed: Seed = 0,
-    quick: Annotated[bool, Option("--quick", help="Use smaller samples than the papers', with wider tolerances.")] = False,
+    quick: Annotated[
+        bool, Option("--quick", help="Use smaller samples than the papers', with wider tolerances.")
+    ] = False,
     settings: Settings = None,
     as_json: Json = False,
 ) -> None:
@@ -105,17 +142,26 @@ def reproduce(
         tables.append(own.reproduce(method, seed=seed, full=not quick))
         for claim in () if as_json else tables[-1].itertuples():
             spread = f" (SD {shown(claim.sd)}, n = {claim.runs})" * (claim.runs > 1)
-            print(f"{claim.model}, {claim.claim}: {claim.verdict.upper()}{' (calibrated)' * (claim.basis == 'calibrated')}")
-            print(f"  {claim.paper}\n  {claim.statistic}: {shown(claim.value)}{spread}; tolerance {claim.tolerance}. {claim.note}".rstrip(), flush=True)
+            print(
+                f"{claim.model}, {claim.claim}: {claim.verdict.upper()}{' (calibrated)' * (claim.basis == 'calibrated')}"
+            )
+            print(
+                f"  {claim.paper}\n  {claim.statistic}: {shown(claim.value)}{spread}; tolerance {claim.tolerance}. {claim.note}".rstrip(),
+                flush=True,
+            )
     table = pd.concat(tables, ignore_index=True)
     if as_json:
         return shared.print_json(shared.records(table))
-    return shared.print_table(table.groupby(["model", "method"], sort=False)["verdict"].value_counts().unstack(fill_value=0), "Verdicts")
+    return shared.print_table(
+        table.groupby(["model", "method"], sort=False)["verdict"].value_counts().unstack(fill_value=0), "Verdicts"
+    )
 
 
 def gallery(
     models: Annotated[list[str] | None, Argument(metavar="[MODEL]...", help="Your own models, to add.")] = None,
-    out: Annotated[Path, Option(help="The site's folder. A gallery that is there already is brought up to date.")] = Path("site"),
+    out: Annotated[
+        Path, Option(help="The site's folder. A gallery that is there already is brought up to date.")
+    ] = Path("site"),
     only: Annotated[bool, Option("--only", help="Build pages for the named models alone.")] = False,
     full: Annotated[bool, Option("--full", help="Use the papers' sample sizes.")] = False,
     seed: Seed = 0,

@@ -16,7 +16,12 @@ RATE = Parameter(0.3, (0, 1), "learning rate", "α", free=True)
 
 
 def _chance(task: Task) -> LearningRule:
-    return LearningRule({}, lambda p: 0.0, lambda p, state, row, role: jnp.full(len(role.codes), 1 / len(role.codes)), lambda p, state, row: state)
+    return LearningRule(
+        {},
+        lambda p: 0.0,
+        lambda p, state, row, role: jnp.full(len(role.codes), 1 / len(role.codes)),
+        lambda p, state, row: state,
+    )
 
 
 class Bandit:
@@ -24,7 +29,9 @@ class Bandit:
 
     def __init__(self, task: Task) -> None:
         roles = {role.name: role for role in task.roles}
-        if [role.name for role in task.roles if role.response] != ["choice"] or not getattr(roles.get("outcome"), "codes", ()):
+        if [role.name for role in task.roles if role.response] != ["choice"] or not getattr(
+            roles.get("outcome"), "codes", ()
+        ):
             raise ModelError("it needs one choice a trial, and an outcome that is a win or a loss.")
         self.options, self.advised = len(roles["choice"].codes), "advice" in roles
 
@@ -34,7 +41,9 @@ class Bandit:
     def taken(self, row: Columns) -> tuple[Array, Array]:
         """Which option was taken, if the trial shows it, and whether it won. A task lists its winning code first."""
         known = (row["choice"] >= 0) & (row["outcome"] >= 0)
-        return known * (np.arange(self.options) == (row["choice"] - self.offset(row)) % self.options), row["outcome"] == 0
+        return known * (np.arange(self.options) == (row["choice"] - self.offset(row)) % self.options), row[
+            "outcome"
+        ] == 0
 
     def as_choices(self, by_option: Array, row: Columns) -> Array:
         return jnp.roll(by_option, self.offset(row))
@@ -52,7 +61,12 @@ def _win_stay_lose_shift(task: Task) -> LearningRule:
         "win_stay": Parameter(0.9, (0, 1), "probability of repeating after a win", free=True),
         "lose_shift": Parameter(0.7, (0, 1), "probability of changing after a loss", free=True),
     }
-    return LearningRule(parameters, lambda p: np.full(bandit.options, 1 / bandit.options), lambda p, offered, row, role: bandit.as_choices(offered, row), update)
+    return LearningRule(
+        parameters,
+        lambda p: np.full(bandit.options, 1 / bandit.options),
+        lambda p, offered, row, role: bandit.as_choices(offered, row),
+        update,
+    )
 
 
 def _rescorla_wagner(task: Task) -> LearningRule:
@@ -62,7 +76,12 @@ def _rescorla_wagner(task: Task) -> LearningRule:
         taken, won = bandit.taken(row)
         return worth + p.learning_rate * taken * (won - worth)
 
-    parameters = {"learning_rate": RATE, "inverse_temperature": Parameter(5.0, (0.1, 100), "how closely choices follow values", "β", free=True, log=True)}
+    parameters = {
+        "learning_rate": RATE,
+        "inverse_temperature": Parameter(
+            5.0, (0.1, 100), "how closely choices follow values", "β", free=True, log=True
+        ),
+    }
     return LearningRule(
         parameters,
         lambda p: np.full(bandit.options, 0.5),
@@ -89,14 +108,18 @@ def _running_average(task: Task) -> LearningRule:
 
     def update(p: Any, average: Array, row: Columns) -> Array:
         level = row[seen.name] / (len(seen.codes) - 1)
-        return average + p.learning_rate * (row[seen.name] >= 0) * ((1 - level if seen.name == "harm" else level) - average)
+        return average + p.learning_rate * (row[seen.name] >= 0) * (
+            (1 - level if seen.name == "harm" else level) - average
+        )
 
     parameters = {
         "learning_rate": RATE,
         "start": Parameter(0.5, (0, 1), "the first impression", free=True),
         "noise": Parameter(0.15, (0.02, 2), "SD of a rating, as a share of the scale", free=True, log=True),
     }
-    return LearningRule(parameters, lambda p: p.start, lambda p, average, row, role: binned(average, p.noise, role), update)
+    return LearningRule(
+        parameters, lambda p: p.start, lambda p, average, row, role: binned(average, p.noise, role), update
+    )
 
 
 def _hgf(task: Task) -> LearningRule:
@@ -106,12 +129,18 @@ def _hgf(task: Task) -> LearningRule:
     blocks = ["_1", "_2"] if task.blocks else [""]
 
     def update(p: Any, belief: tuple[Array, Array], row: Columns) -> tuple[Array, Array]:
-        omega, beta = (jnp.where(row["block"] % 2, getattr(p, name + blocks[0]), getattr(p, name + blocks[-1])) for name in ("omega", "beta"))
+        omega, beta = (
+            jnp.where(row["block"] % 2, getattr(p, name + blocks[0]), getattr(p, name + blocks[-1]))
+            for name in ("omega", "beta")
+        )
         seen = (row["harm"] >= 0) & ~jnp.isnan(row.get("money", 0.0) + row.get("shocks", 0.0))
         money, shocks = (jnp.where(seen, row.get(name, 10.0), 0.0) for name in ("money", "shocks"))
         mean, variance = belief
         aversion = sigmoid(mean)
-        harm, slope = sigmoid(beta * ((1 - aversion) * money - aversion * shocks)), -beta * (money + shocks) * aversion * (1 - aversion)
+        harm, slope = (
+            sigmoid(beta * ((1 - aversion) * money - aversion * shocks)),
+            -beta * (money + shocks) * aversion * (1 - aversion),
+        )
         variance = 1 / (1 / (variance + seen * jnp.exp(omega)) + slope**2 * harm * (1 - harm))
         return jnp.clip(mean + variance * slope * (row["harm"] - harm), -5, 5), variance
 
@@ -120,8 +149,17 @@ def _hgf(task: Task) -> LearningRule:
         return omegas | {f"beta{block}": np.exp(rng.uniform(*np.log([0.2, 1.5]), people)) for block in blocks}
 
     parameters = {f"omega{block}": Parameter(-3.5, (-8, 1), "log volatility", "ω", free=True) for block in blocks}
-    parameters |= {f"beta{block}": Parameter(0.5, (0.02, 5), "believed precision of the other's choices", "β", free=True, log=True) for block in blocks}
-    return LearningRule(parameters, lambda p: (0.0, 0.35), lambda p, belief, row, role: binned(belief[0], jnp.sqrt(belief[1]), role, logit), update, cohort)
+    parameters |= {
+        f"beta{block}": Parameter(0.5, (0.02, 5), "believed precision of the other's choices", "β", free=True, log=True)
+        for block in blocks
+    }
+    return LearningRule(
+        parameters,
+        lambda p: (0.0, 0.35),
+        lambda p, belief, row, role: binned(belief[0], jnp.sqrt(belief[1]), role, logit),
+        update,
+        cohort,
+    )
 
 
 chance = Baseline(_chance, "reversal")

@@ -18,12 +18,18 @@ def nodes(model: Model) -> pd.DataFrame:
     for sketch in sketches(model):
         glyphs = sketch.glyphs
         for label, data in sketch.graph.nodes(data=True):
-            glyph, node, parents = data["glyph"], data.get("node"), [glyphs[own] for own in sketch.graph.predecessors(label)]
+            glyph, node, parents = (
+                data["glyph"],
+                data.get("node"),
+                [glyphs[own] for own in sketch.graph.predecessors(label)],
+            )
             rows[sketch.title, glyph.role] = ({"graph": sketch.title} if sketch.title else {}) | {
                 "node": glyph.role,
                 "kind": glyph.kind + ", observed" * glyph.observed,
                 "states": ", ".join(map(str, node.states)) if node else "",
-                "parents": ", ".join(f"previous({own.role})" if own.step not in (None, glyph.step) else str(own.role) for own in parents),
+                "parents": ", ".join(
+                    f"previous({own.role})" if own.step not in (None, glyph.step) else str(own.role) for own in parents
+                ),
                 "meaning": node.meaning if node else "",
             }
     return pd.DataFrame(rows.values())

@@ -13,12 +13,20 @@ from zoo.catalogue import MODELS, VARIANTS, load
 
 def contents() -> dict[str, str]:
     """Each file's name and text."""
-    files, index = {}, ["# Diagrams", "Each is drawn from its model's declaration by `make diagrams`. `make gallery` builds the whole site."]
+    files, index = (
+        {},
+        [
+            "# Diagrams",
+            "Each is drawn from its model's declaration by `make diagrams`. `make gallery` builds the whole site.",
+        ],
+    )
     for heading, group in (("Models", MODELS), ("Variants", VARIANTS)):
         index.append(f"## {heading}")
         for name, (_, title) in group.items():
             model = load(name)
-            files[f"{name}.svg"] = image_bytes(render(difference(model.base, model) if model.base else sketches(model)), "svg").decode()
+            files[f"{name}.svg"] = image_bytes(
+                render(difference(model.base, model) if model.base else sketches(model)), "svg"
+            ).decode()
             index += [f"### `{name}`: {title}", f"![The graph of {name}]({name}.svg)"]
     return files | {"README.md": "\n\n".join(index) + "\n"}
 

@@ -31,12 +31,19 @@ SLOWEST_FIRST = ("delusion", "splitting")
 
 def fingerprint(spec: str, model: Model, full: bool, seed: int) -> str:
     """Of all that a page is computed from: the shared code, the models' code, and its own and its bases' files."""
-    shared = [Path(graphs.__file__).parent, *(Path(zoo.__file__).with_name(part) for part in ("study", "report", "models"))]
-    files = sorted(path for folder in shared for path in folder.rglob("*") if path.suffix in (".py", ".md", ".html", ".css", ".js"))
+    shared = [
+        Path(graphs.__file__).parent,
+        *(Path(zoo.__file__).with_name(part) for part in ("study", "report", "models")),
+    ]
+    files = sorted(
+        path for folder in shared for path in folder.rglob("*") if path.suffix in (".py", ".md", ".html", ".css", ".js")
+    )
     own: Model | None = model
     while own:
         files, own = [*files, own.source or Path(spec)], own.base
-    digest = hashlib.sha256(repr((model.name, model.values, full, seed, *map(version, ("jax", "numpy", "matplotlib")))).encode())
+    digest = hashlib.sha256(
+        repr((model.name, model.values, full, seed, *map(version, ("jax", "numpy", "matplotlib")))).encode()
+    )
     for path in filter(Path.is_file, files):
         digest.update(path.read_bytes())
     return digest.hexdigest()
@@ -47,7 +54,11 @@ def kept_summary(folder: Path, wanted: str) -> dict[str, Any] | None:
         summary = json.loads((folder / SUMMARY).read_text("utf-8"))
     except (OSError, ValueError):
         return None
-    return summary if summary.get("fingerprint") == wanted and all((folder / name).exists() for name in summary["files"]) else None
+    return (
+        summary
+        if summary.get("fingerprint") == wanted and all((folder / name).exists() for name in summary["files"])
+        else None
+    )
 
 
 def rebuild(spec: str, folder: Path, mark: str, full: bool, seed: int) -> dict[str, Any]:
@@ -60,7 +71,13 @@ def rebuild(spec: str, folder: Path, mark: str, full: bool, seed: int) -> dict[s
 
 
 def build(
-    out: str | os.PathLike[str], extra: Sequence[str] = (), *, only: bool = False, full: bool = False, seed: int = 0, replace: bool = False
+    out: str | os.PathLike[str],
+    extra: Sequence[str] = (),
+    *,
+    only: bool = False,
+    full: bool = False,
+    seed: int = 0,
+    replace: bool = False,
 ) -> list[str]:
     """Build the zoo's pages and those of the `extra` models, or `only` the latter; returns the names computed anew."""
     site = Path(out)
@@ -94,6 +111,9 @@ def build(
             pool.shutdown(cancel_futures=True)
     pages: list[Any] = list(summaries.values())
     with writing(site / "index.html") as draft:
-        groups = {"papers": [own for own in pages if "method" in own], "others": [own for own in pages if "method" not in own]}
+        groups = {
+            "papers": [own for own in pages if "method" in own],
+            "others": [own for own in pages if "method" not in own],
+        }
         draft.write_text(page("index.html", full=full, **groups), "utf-8")
     return list(jobs)

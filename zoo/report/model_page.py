@@ -29,7 +29,13 @@ from zoo.study.model import Model
 
 PIXELS_AN_INCH = 100
 AGENTS_COMPARED = 32
-KINDS = {"chance": "A discrete node", "signal": "A continuous node", "input": "A known input", "decision": "A decision", "utility": "A utility"}
+KINDS = {
+    "chance": "A discrete node",
+    "signal": "A continuous node",
+    "input": "A known input",
+    "decision": "A decision",
+    "utility": "A utility",
+}
 
 
 def slug(name: str) -> str:
@@ -41,7 +47,12 @@ def keep(folder: Path, name: str, caption: str, canvas: Canvas, numbers: pd.Data
         (folder / f"{slug(name)}.{kind}").write_bytes(image_bytes(canvas, kind))
     if numbers is not None:
         to_csv(numbers, folder / f"{slug(name)}.csv")
-    return {"name": name, "caption": caption, "file": slug(name), "width": round(canvas.get_figwidth() * PIXELS_AN_INCH)}
+    return {
+        "name": name,
+        "caption": caption,
+        "file": slug(name),
+        "width": round(canvas.get_figwidth() * PIXELS_AN_INCH),
+    }
 
 
 def keep_figure(folder: Path, figure: Figure) -> dict[str, Any]:
@@ -55,16 +66,30 @@ def node_details(model: Model, panels: list[Sketch]) -> Iterator[dict[str, Any]]
     for number, sketch in enumerate(panels):
         for index, (label, data) in enumerate(sketch.graph.nodes(data=True)):
             glyph, node, table = data["glyph"], data.get("node"), None
-            about = [KINDS[glyph.kind] + ", observed" * glyph.observed + ", learned across trials" * glyph.learned + f" ({glyph.mark})" * bool(glyph.mark)]
+            about = [
+                KINDS[glyph.kind]
+                + ", observed" * glyph.observed
+                + ", learned across trials" * glyph.learned
+                + f" ({glyph.mark})" * bool(glyph.mark)
+            ]
             about += [node.meaning[0].upper() + node.meaning[1:]] if node and node.meaning else []
             about += [f"States: {listing(node.states)}"] if node and node.states else []
             about += [f"Parents: {listing(sketch.graph.predecessors(label))}"]
             if node is None and "content" in data:
-                about += [f"Distribution: {data['content'][0]}" if data["site"].sampled else "It is computed, not sampled"]
+                about += [
+                    f"Distribution: {data['content'][0]}" if data["site"].sampled else "It is computed, not sampled"
+                ]
             elif node and node.kind != "decision":
                 owner = model.base if glyph.mark == "removed" and model.base else model
-                table = graphs_of(owner)[number].table(node.key(data["rule"]) if data["rule"] is node.first else node.name)
-            yield {"id": f"node-{number}-{index}", "name": f"{sketch.title}: " * bool(sketch.title) + str(label), "about": ". ".join(about) + ".", "table": table}
+                table = graphs_of(owner)[number].table(
+                    node.key(data["rule"]) if data["rule"] is node.first else node.name
+                )
+            yield {
+                "id": f"node-{number}-{index}",
+                "name": f"{sketch.title}: " * bool(sketch.title) + str(label),
+                "about": ". ".join(about) + ".",
+                "table": table,
+            }
 
 
 def prose(model: Model, source: str) -> tuple[Markup, Markup]:
@@ -81,7 +106,9 @@ def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict
     assert (paper := model.paper)
     usual = model.reproduction(None, seed, full)
     attempts = {method: usual.by(method) for method in (paper.method, "exact")}
-    tables = {method: claims_as_data.table(model.name, method, paper.claims(attempt)) for method, attempt in attempts.items()}
+    tables = {
+        method: claims_as_data.table(model.name, method, paper.claims(attempt)) for method, attempt in attempts.items()
+    }
     to_csv(pd.concat(tables.values()), folder / "claims.csv")
     finding, sentences = paper.findings(usual) if paper.findings else (None, [])
     content = {
@@ -92,9 +119,16 @@ def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict
         "finding_figures": [keep_figure(folder, finding)] if finding else [],
     }
     before, after = (tables[method]["verdict"].map(claims_as_data.VERDICTS.index) for method in (paper.method, "exact"))
-    counts = [{word: int((own == rank).sum()) for rank, word in enumerate(claims_as_data.VERDICTS)} for own in (before, after)]
+    counts = [
+        {word: int((own == rank).sum()) for rank, word in enumerate(claims_as_data.VERDICTS)} for own in (before, after)
+    ]
     names = tables["exact"]["claim"]
-    summary = {"authors": paper.citation[: paper.citation.find(")") + 1], "method": paper.method, "by_paper": counts[0], "by_exact": counts[1]}
+    summary = {
+        "authors": paper.citation[: paper.citation.find(")") + 1],
+        "method": paper.method,
+        "by_paper": counts[0],
+        "by_exact": counts[1],
+    }
     return content, summary | {"lost": names[after > before].tolist(), "gained": names[after < before].tolist()}
 
 
@@ -102,23 +136,47 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
     """Write the page into a folder; returns what the index needs."""
     values = dict(model.showcase)
     shown = model.with_task(values.pop("task", None)).with_values(**values)
-    content: dict[str, Any] = {"figures": [], "claims": [], "findings": [], "finding_figures": [], "changes": None, "behaviour": None}
+    content: dict[str, Any] = {
+        "figures": [],
+        "claims": [],
+        "findings": [],
+        "finding_figures": [],
+        "changes": None,
+        "behaviour": None,
+    }
     summary: dict[str, Any] = {"name": model.name, "title": model.title}
     levels, panels = explorer.sliders(shown), sketches(shown)
     grid, ordinary = explorer.run_grid(shown, levels, AGENTS_COMPARED * bool(model.base), seed)
     if model.base:
-        base = model.base.with_values(**{name: value for name, value in model.values.items() if name in model.base.parameters.declared})
+        base = model.base.with_values(
+            **{name: value for name, value in model.values.items() if name in model.base.parameters.declared}
+        )
         found = compare_runs(base, shown, [base.run(AGENTS_COMPARED, seed=seed), ordinary])
         panels = found.sketches
-        content |= {"changes": found.changes, "behaviour": found.behaviour, "figures": [keep_figure(folder, found.figure)] if found.figure.panels else []}
+        content |= {
+            "changes": found.changes,
+            "behaviour": found.behaviour,
+            "figures": [keep_figure(folder, found.figure)] if found.figure.panels else [],
+        }
     elif model.paper:
         more, about = paper_parts(model, folder, full, seed)
         content, summary = content | more, summary | about
-    steps = None if shown.example or not getattr(getattr(shown.declaration, "blueprint", None), "temporal", False) else shown.declaration.steps or 3
-    comparison, diagram = graphs.compare(shown, seed=seed, steps=steps), keep(folder, "diagram", "", render(panels), None)
+    steps = (
+        None
+        if shown.example or not getattr(getattr(shown.declaration, "blueprint", None), "temporal", False)
+        else shown.declaration.steps or 3
+    )
+    comparison, diagram = (
+        graphs.compare(shown, seed=seed, steps=steps),
+        keep(folder, "diagram", "", render(panels), None),
+    )
     caption = "The largest error of each method in any probability, by node, and overall against its time."
     compared = keep(folder, "Methods compared", caption, comparison.draw(), comparison.by_node.reset_index())
-    source = model.source.read_text("utf-8") if model.source and model.source.suffix == ".py" and model.source.is_file() else ""
+    source = (
+        model.source.read_text("utf-8")
+        if model.source and model.source.suffix == ".py" and model.source.is_file()
+        else ""
+    )
     idea, text = prose(model, source)
     svg = (folder / "diagram.svg").read_text("utf-8")
     html = page(

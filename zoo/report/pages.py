@@ -27,10 +27,18 @@ def cells(table: pd.DataFrame, most_rows: int = 200) -> dict[str, Any]:
     top = table.head(most_rows)
     labels = [name for name in top.index.names if name is not None]
     index = [own if isinstance(own, tuple) else (own,) for own in top.index] if labels else [()] * len(top)
-    rows = [[shown(value) for value in (*own, *row)] for own, row in zip(index, top.astype(object).to_numpy(), strict=True)]
-    return {"columns": [str(name) for name in (*labels, *top.columns)], "rows": rows, "more": max(0, len(table) - most_rows)}
+    rows = [
+        [shown(value) for value in (*own, *row)] for own, row in zip(index, top.astype(object).to_numpy(), strict=True)
+    ]
+    return {
+        "columns": [str(name) for name in (*labels, *top.columns)],
+        "rows": rows,
+        "more": max(0, len(table) - most_rows),
+    }
 
 
 def page(template: str, **content: Any) -> str:
-    environment = jinja2.Environment(loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined)
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS), autoescape=True, undefined=jinja2.StrictUndefined
+    )
     return environment.get_template(template).render(cells=cells, shown=shown, **content)

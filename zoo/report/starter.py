@@ -38,20 +38,42 @@ SENSE = """    for graph in (agent.world, agent.beliefs):
 def starter(model: Model, spec: str, path: Path) -> str:
     graph, paired = believed(model), hasattr(model.declaration, "world")
     function = re.sub(r"\W", "_", path.stem)
-    function = function if function.isidentifier() and not keyword.iskeyword(function) and function not in ("graphs", "zoo", "model", "dist") else "edit"
+    function = (
+        function
+        if function.isidentifier()
+        and not keyword.iskeyword(function)
+        and function not in ("graphs", "zoo", "model", "dist")
+        else "edit"
+    )
     if isinstance(graph, Network):
         nodes = graph.blueprint.of_kind("chance")
         if not nodes:
             raise ModelError(f"'{model.name}' has no graph to edit.")
         node = max(reversed(nodes), key=lambda own: (own.observed, callable(own.rule.table)))
-        parts = {"imports": "", "title": "One table is blurred", "body": BLUR.format(graph="agent.beliefs" if paired else "net", node=node.name, states=len(node.states))}
+        parts = {
+            "imports": "",
+            "title": "One table is blurred",
+            "body": BLUR.format(graph="agent.beliefs" if paired else "net", node=node.name, states=len(node.states)),
+        }
         names = [repr(name) for name in graph.blueprint.nodes]
     elif paired:
-        parts = {"imports": "import numpyro.distributions as dist\n\n", "title": "An extra sense", "body": SENSE.format(site=next(iter(graph.dynamics.state)))}
+        parts = {
+            "imports": "import numpyro.distributions as dist\n\n",
+            "title": "An extra sense",
+            "body": SENSE.format(site=next(iter(graph.dynamics.state))),
+        }
         names = list(map(repr, graph.dynamics.sites[1]))
     else:
         raise ModelError(f"'{model.name}' is a program of its own; copy its file to change it.")
     comments = f"    # Nodes: {listing(names)}\n    # Parameters: {listing(model.parameters.declared)}"
     source = str(Path(spec).resolve()) if Path(spec).suffix else spec
     base, file = (re.sub(r'["\\\n]', "_", own) for own in (model.name, path.name))
-    return TEMPLATE.format(base=base, file=file, function=function, argument="agent" if paired else "net", comments=comments, spec=source, **parts)
+    return TEMPLATE.format(
+        base=base,
+        file=file,
+        function=function,
+        argument="agent" if paired else "net",
+        comments=comments,
+        spec=source,
+        **parts,
+    )

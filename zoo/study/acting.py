@@ -51,7 +51,9 @@ class AgentTask(Task):
             agent = agent.variant(lambda twin: twin.beliefs.parameter(lapse=LAPSE))
         world, plans = agent.world.blueprint, agent.mind.plans(agent.beliefs.blueprint)
         moves = [(name, step) for name, plan in plans.items() for step in range(plan.shape[1]) if np.ptp(plan[:, step])]
-        return AgentTask(agent, [as_named(world, *move, required=True) for move in moves], method=next(iter(agent.mind.methods)))
+        return AgentTask(
+            agent, [as_named(world, *move, required=True) for move in moves], method=next(iter(agent.mind.methods))
+        )
 
     @cached_property
     def setup(self) -> loop.Setup:
@@ -102,7 +104,11 @@ class AgentTask(Task):
         chosen = {(own.node, own.step): plans[own.node][:, own.step] for own in named if own.node in plans}
         possible = self.possible(chosen, len(next(iter(plans.values()))))
         covered = {(own.node, own.step) for own in named}
-        open_ = [v for v, allowed in possible.items() if v[0] in self.outcomes and v not in covered and allowed.sum(0).max() > 1]
+        open_ = [
+            v
+            for v, allowed in possible.items()
+            if v[0] in self.outcomes and v not in covered and allowed.sum(0).max() > 1
+        ]
         return named + [as_named(self.world, *variable, required=False) for variable in open_]
 
     def numbers(self, recorded: Recorded) -> Array:
@@ -112,7 +118,14 @@ class AgentTask(Task):
     @cached_property
     def roles(self) -> tuple[Role, ...]:
         return tuple(
-            Role(own.column, tuple(own.codes), None, self.world[own.node].kind == "decision", own.required, self.world[own.node].meaning)
+            Role(
+                own.column,
+                tuple(own.codes),
+                None,
+                self.world[own.node].kind == "decision",
+                own.required,
+                self.world[own.node].meaning,
+            )
             for own in self.columns
         )
 
@@ -139,7 +152,14 @@ class AgentTask(Task):
         unseen = [node.name for node in self.world.of_kind("chance") if not node.observed]
         truths = [f"true_{name}" for name in unseen if possible[name, 0].sum() > 1]
         choices = [f"p_{role.name}" for role in self.roles if role.response]
-        return [*truths, *(f"p_{name}" for name in self.hidden if f"true_{name}" in truths or name not in unseen), *choices, "precision", "habit", "measures"]
+        return [
+            *truths,
+            *(f"p_{name}" for name in self.hidden if f"true_{name}" in truths or name not in unseen),
+            *choices,
+            "precision",
+            "habit",
+            "measures",
+        ]
 
     @property
     def draws(self) -> int:
@@ -158,7 +178,11 @@ class AgentTask(Task):
 
     def at_first_step(self, scheduled: Columns) -> Columns:
         later = np.arange(self.world.steps or 1)[:, None] > 0
-        return {name: jnp.where(later, -1, column[:, None]) for name, column in scheduled.items() if name in self.world.sizes}
+        return {
+            name: jnp.where(later, -1, column[:, None])
+            for name, column in scheduled.items()
+            if name in self.world.sizes
+        }
 
     def coded(self, recorded: Recorded, states: Array) -> Array:
         codes = np.full(self.world.sizes[recorded.node], -1)
@@ -167,14 +191,19 @@ class AgentTask(Task):
 
     def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
         given = {name: column for name, column in scheduled.items() if name in self.declaration.parameters.declared}
-        episodes = loop.act(self.setup, scheme, values, given | self.at_first_step(scheduled), scheduled["reset"], uniforms)
+        episodes = loop.act(
+            self.setup, scheme, values, given | self.at_first_step(scheduled), scheduled["reset"], uniforms
+        )
         columns = {f"true_{name}": states[:, 0] for name, states in episodes.states.items()}
         columns |= {own.column: self.coded(own, episodes.states[own.node][:, own.step]) for own in self.columns}
         return columns | self.describe(episodes)
 
     def outcomes_if(self, choice: int, scheduled: Columns, uniforms: Array) -> Columns:
         """The recorded columns had the first response been this code on every trial, for rival rules to act on."""
-        response, plans = self.columns[[role.response for role in self.roles].index(True)], self.setup.mind.plans(self.setup.beliefs)
+        response, plans = (
+            self.columns[[role.response for role in self.roles].index(True)],
+            self.setup.mind.plans(self.setup.beliefs),
+        )
         plan = np.argmax(plans[response.node][:, response.step] == self.numbers(response)[choice])
         moves = {name: np.resize(own[plan], self.world.steps or 1)[:, None] for name, own in plans.items()}
         idle: Any = SimpleNamespace(perceive=lambda step, seen: None)
@@ -188,10 +217,15 @@ class AgentTask(Task):
     def prepare(self, data: Columns) -> Columns:
         shape, steps = data["reset"].shape, self.world.steps or 1
         known = {
-            (own.node, own.step): np.append(self.numbers(own), -1)[data[own.column]].ravel() for own in self.columns if own.column in data
+            (own.node, own.step): np.append(self.numbers(own), -1)[data[own.column]].ravel()
+            for own in self.columns
+            if own.column in data
         }
         possible = self.possible(known, data["reset"].size)
-        certain = {variable: np.where(allowed.sum(0) == 1, allowed.argmax(0), -1).reshape(shape) for variable, allowed in possible.items()}
+        certain = {
+            variable: np.where(allowed.sum(0) == 1, allowed.argmax(0), -1).reshape(shape)
+            for variable, allowed in possible.items()
+        }
         names = [*self.outcomes, *(node.name for node in self.world.of_kind("decision"))]
         given = {name: np.stack([certain[name, step] for step in range(steps)], axis=1) for name in names}
         gaps = loop.Gaps(name for name in self.outcomes if ((given[name] < 0).any(1) & data["present"]).any())
@@ -200,8 +234,12 @@ class AgentTask(Task):
     def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
         columns = self.describe(loop.act(self.setup, scheme, values, data["given"], data["reset"], None, data["gaps"]))
         lapse = values(lambda p: p.lapse)
-        return {role.name: with_lapse(columns[f"p_{role.name}"], lapse) for role in self.roles if role.response}, columns
+        return {
+            role.name: with_lapse(columns[f"p_{role.name}"], lapse) for role in self.roles if role.response
+        }, columns
 
 
 def as_named(world: Blueprint, node: str, step: int, required: bool) -> Recorded:
-    return Recorded(f"{node}_{step}" if world.temporal else node, node, step, {s: s for s in world[node].states}, required)
+    return Recorded(
+        f"{node}_{step}" if world.temporal else node, node, step, {s: s for s in world[node].states}, required
+    )

@@ -16,13 +16,19 @@ def numeric(task: Task, run: Columns) -> dict[str, Array]:
     """Each column that holds numbers, as (trial, agent) with NaN for missing."""
     agents = next(iter(run.values())).shape[-1]
     columns = ((name, pd.Series(column)) for name, column in flat_columns(task, run))
-    return {name: own.to_numpy(float, na_value=np.nan).reshape(agents, -1).T for name, own in columns if own.dtype.kind in "biuf"}
+    return {
+        name: own.to_numpy(float, na_value=np.nan).reshape(agents, -1).T
+        for name, own in columns
+        if own.dtype.kind in "biuf"
+    }
 
 
 def traces(task: Task, run: Columns) -> dict[str, Array]:
     """The task's own, or else its first beliefs."""
     columns = numeric(task, run)
-    named = [name for name in task.traces if name in columns] or sorted(columns, key=lambda name: not name.startswith(("p_", "mean_")))
+    named = [name for name in task.traces if name in columns] or sorted(
+        columns, key=lambda name: not name.startswith(("p_", "mean_"))
+    )
     return {name: columns[name] for name in named[:MOST_TRACES]}
 
 

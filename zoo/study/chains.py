@@ -43,7 +43,9 @@ def population_model(space: Space, design: Array) -> Callable[[Array], None]:
         errors = numpyro.sample("errors", dist.ImproperUniform(dist.constraints.real, (), (len(root), len(space))))
         effects = estimator @ people + root @ errors * spread
         numpyro.factor("volume", len(root) * jnp.log(spread).sum())
-        numpyro.factor("means", sum(space.log_prior(axis, own) for axis, own in zip(space.axes, effects[0], strict=True)))
+        numpyro.factor(
+            "means", sum(space.log_prior(axis, own) for axis, own in zip(space.axes, effects[0], strict=True))
+        )
         numpyro.factor("contrasts", dist.Normal(0, EFFECT_SD).log_prob(effects[1:]).sum())
         numpyro.sample("people", dist.Normal(design @ effects, spread).to_event(), obs=people)
 
@@ -59,7 +61,9 @@ def regression(design: Array) -> tuple[Array, Array]:
 class Chains:
     """Every array starts with the chain. The state is `effects`, `log_spread` and each person's `deviations`."""
 
-    def __init__(self, likelihood: Likelihood, units: Units, guide: Laplace, chains: int, warmup: int, seed: int) -> None:
+    def __init__(
+        self, likelihood: Likelihood, units: Units, guide: Laplace, chains: int, warmup: int, seed: int
+    ) -> None:
         self.likelihood, self.units, self.guide, self.rng = likelihood, units, guide, np.random.default_rng(seed)
         self.size, self.information = len(likelihood.space), units.by_person(guide.information)
         first = units.design[np.flatnonzero(np.diff(units.person, prepend=-1))]
@@ -72,7 +76,9 @@ class Chains:
         noise = self.rng.multivariate_normal(np.zeros(guide.effects.size), guide.covariance, chains)
         self.effects = guide.effects + 1.5 * noise.reshape(chains, *guide.effects.shape)
         self.log_spread = np.log(guide.spread) + 1.5 * self.doubt * self.rng.normal(size=(chains, self.size))
-        self.deviations = self.placed(self.rng.normal(size=(chains, units.people, self.size)), *self.frame(self.effects, self.log_spread))
+        self.deviations = self.placed(
+            self.rng.normal(size=(chains, units.people, self.size)), *self.frame(self.effects, self.log_spread)
+        )
         self.totals = self.evaluate(self.effects, self.deviations)
         self.person_step, self.group_step = np.full((chains, units.people), 0.6), np.ones((self.size, chains))
         self._start_nuts(chains, warmup, seed)
@@ -90,7 +96,15 @@ class Chains:
             return advance(state._replace(z=upper, z_grad=gradient, potential_energy=energy), (people,))
 
         def begin(key: Array, upper: dict[str, Array], people: Array) -> Any:
-            return start(upper, warmup, step_size=0.05, target_accept_prob=0.9, max_tree_depth=6, model_args=(people,), rng_key=key)
+            return start(
+                upper,
+                warmup,
+                step_size=0.05,
+                target_accept_prob=0.9,
+                max_tree_depth=6,
+                model_args=(people,),
+                rng_key=key,
+            )
 
         here = self.upper(self.effects, self.log_spread, self.deviations)
         self.nuts_state = jax.jit(jax.vmap(begin))(jax.random.split(jax.random.key(seed), chains), *here)
@@ -99,7 +113,9 @@ class Chains:
 
     def upper(self, effects: Array, log_spread: Array, deviations: Array) -> tuple[dict[str, Array], Array]:
         people = self.design @ effects[:, self.between] + deviations
-        errors = np.linalg.solve(self.root, effects[:, self.between] - self.estimator @ people) / np.exp(log_spread)[:, None]
+        errors = (
+            np.linalg.solve(self.root, effects[:, self.between] - self.estimator @ people) / np.exp(log_spread)[:, None]
+        )
         return {"errors": errors, "spread": log_spread}, people
 
     def points(self, effects: Array, deviations: Array) -> Array:
@@ -113,9 +129,13 @@ class Chains:
 
     def frame(self, effects: Array, log_spread: Array) -> tuple[Array, Array]:
         """The centre of each person's approximate posterior, and the Cholesky factor of its precision."""
-        shifted = self.guide.pull[:, None] - np.einsum("uab,cub->uca", self.guide.information, self.units.design @ effects)
+        shifted = self.guide.pull[:, None] - np.einsum(
+            "uab,cub->uca", self.guide.information, self.units.design @ effects
+        )
         precision = self.information + np.exp(-2 * log_spread)[:, None, None] * np.eye(self.size)
-        return np.linalg.solve(precision, self.units.by_person(shifted).swapaxes(0, 1)[..., None])[..., 0], np.linalg.cholesky(precision)
+        return np.linalg.solve(precision, self.units.by_person(shifted).swapaxes(0, 1)[..., None])[
+            ..., 0
+        ], np.linalg.cholesky(precision)
 
     def standardised(self, centre: Array, lower: Array) -> Array:
         return np.einsum("cpba,cpb->cpa", lower, self.deviations - centre)
@@ -170,7 +190,12 @@ class Chains:
         totals = self.evaluate(effects, deviations)
         before = self.log_density(self.effects, self.log_spread, self.deviations, old[1], self.totals)
         taken = self.accepted(self.log_density(effects, log_spread, deviations, new[1], totals) - before)
-        for kept, offered in ((self.effects, effects), (self.log_spread, log_spread), (self.deviations, deviations), (self.totals, totals)):
+        for kept, offered in (
+            (self.effects, effects),
+            (self.log_spread, log_spread),
+            (self.deviations, deviations),
+            (self.totals, totals),
+        ):
             kept[taken] = offered[taken]
         step *= np.exp(adaptation * (taken - ACCEPTANCE))
 
@@ -180,7 +205,9 @@ class Chains:
         self.nuts_state = self.nuts_step(self.nuts_state, upper, jnp.asarray(people))
         moved = to_numpy(self.nuts_state.z)
         self.log_spread = np.array(moved["spread"])
-        self.effects[:, self.between] = self.estimator @ people + self.root @ moved["errors"] * np.exp(self.log_spread)[:, None]
+        self.effects[:, self.between] = (
+            self.estimator @ people + self.root @ moved["errors"] * np.exp(self.log_spread)[:, None]
+        )
         self.deviations = people - self.design @ self.effects[:, self.between]
         return np.asarray(self.nuts_state.diverging)
 

@@ -40,7 +40,9 @@ class Summit(NamedTuple):
 def step(point: Array, gradient: Array, curvature: Array, damping: Array) -> tuple[Array, Array]:
     """The damped step within the box, and the gain that it promises. Here the job is the first axis."""
     movable = ~((abs(point) >= EDGE) & (gradient * point > 0))
-    matrix = curvature * movable[:, None] * movable[:, :, None] + (damping[:, None] + ~movable)[:, None] * np.eye(point.shape[1])
+    matrix = curvature * movable[:, None] * movable[:, :, None] + (damping[:, None] + ~movable)[:, None] * np.eye(
+        point.shape[1]
+    )
     move = np.linalg.solve(matrix, (gradient * movable)[..., None])[..., 0]
     move *= LONGEST_STEP / abs(move).max(1, keepdims=True, initial=LONGEST_STEP)
     promise = (gradient * move).sum(1) - np.einsum("ja,jab,jb->j", move, curvature, move) / 2
@@ -52,7 +54,10 @@ def bfgs(curvature: Array, move: Array, fall: Array) -> tuple[Array, Array]:
     expected = np.einsum("jab,jb->ja", curvature, move)
     old, new = (expected * move).sum(1), (fall * move).sum(1)
     usable = (old > 1e-14) & (new > 1e-14)
-    terms = [np.einsum("ja,jb->jab", own, own) / np.where(usable, scale, 1)[:, None, None] for own, scale in ((expected, old), (fall, new))]
+    terms = [
+        np.einsum("ja,jb->jab", own, own) / np.where(usable, scale, 1)[:, None, None]
+        for own, scale in ((expected, old), (fall, new))
+    ]
     return curvature - terms[0] + terms[1], usable
 
 
@@ -82,10 +87,16 @@ def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitt
             new_value, new_gradient, new_curvature = evaluate(trial, jobs)
             gain = new_value - value[jobs]
             better, quality = gain > 0, gain / promise.clip(1e-300)
-            damping[jobs] = (damping[jobs] * np.select([quality > 0.5, quality > 0.2, better], [0.25, 1, 3], 8)).clip(1e-5, 1e12)
+            damping[jobs] = (damping[jobs] * np.select([quality > 0.5, quality > 0.2, better], [0.25, 1, 3], 8)).clip(
+                1e-5, 1e12
+            )
             moved = jobs[better]
-            learned, usable = bfgs(curvature[moved], trial[better] - point[moved], gradient[moved] - new_gradient[better])
-            curvature[moved] = np.where((usable & (gain[better] < LARGE_GAIN))[:, None, None], learned, new_curvature[better])
+            learned, usable = bfgs(
+                curvature[moved], trial[better] - point[moved], gradient[moved] - new_gradient[better]
+            )
+            curvature[moved] = np.where(
+                (usable & (gain[better] < LARGE_GAIN))[:, None, None], learned, new_curvature[better]
+            )
             point[moved], value[moved], gradient[moved] = trial[better], new_value[better], new_gradient[better]
             past.append(value.copy())
             if len(past) > PATIENCE:

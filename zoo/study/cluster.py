@@ -48,10 +48,19 @@ def _run_packed(work: Callable, packed: bytes, job: tuple) -> Any:
     return work(_unpacked(packed), *job)
 
 
-def distributed(work: Callable, model: Any, jobs: Sequence[tuple], cluster: Any, label: str) -> Iterator[tuple[int, Any]]:
+def distributed(
+    work: Callable, model: Any, jobs: Sequence[tuple], cluster: Any, label: str
+) -> Iterator[tuple[int, Any]]:
     """`work(model, *job)` for each job, with the job's place, as they finish."""
-    with connected(cluster) as client, tqdm(total=len(jobs), desc=label, leave=False, delay=2, disable=None if len(jobs) > 1 else True) as progress:
-        for finished in _on_dask(client, work, model, jobs) if client else ((n, float64(work)(model, *job)) for n, job in enumerate(jobs)):
+    with (
+        connected(cluster) as client,
+        tqdm(total=len(jobs), desc=label, leave=False, delay=2, disable=None if len(jobs) > 1 else True) as progress,
+    ):
+        for finished in (
+            _on_dask(client, work, model, jobs)
+            if client
+            else ((n, float64(work)(model, *job)) for n, job in enumerate(jobs))
+        ):
             yield finished
             progress.update()
 

@@ -32,7 +32,9 @@ class Difference:
         return save(render(self.sketches), path)
 
     def __repr__(self) -> str:
-        return "\n".join([*(self.changes or ["The graphs and the parameters are the same."]), self.behaviour.to_string()])
+        return "\n".join(
+            [*(self.changes or ["The graphs and the parameters are the same."]), self.behaviour.to_string()]
+        )
 
     def _repr_svg_(self) -> str:
         return image_bytes(self.draw(), "svg").decode()
@@ -43,7 +45,10 @@ def parameter_changes(old: Model, new: Model) -> list[str]:
     notes = [f"added the parameter {name}" for name in after if name not in before]
     notes += [f"removed the parameter {name}" for name in before if name not in after]
     differing = (name for name in before if name in after and not np.array_equal(before[name], after[name]))
-    return notes + [f"changed {name} from {np.asarray(before[name]).tolist()} to {np.asarray(after[name]).tolist()}" for name in differing]
+    return notes + [
+        f"changed {name} from {np.asarray(before[name]).tolist()} to {np.asarray(after[name]).tolist()}"
+        for name in differing
+    ]
 
 
 def compare_runs(old: Model, new: Model, runs: list[Columns]) -> Difference:
@@ -55,11 +60,25 @@ def compare_runs(old: Model, new: Model, runs: list[Columns]) -> Difference:
     across, plots = new.task.across, []
     for trace in behaviour.traces(new.task, runs[1]):
         shown = [(name, own) for name, own in zip(names, columns, strict=True) if trace in own]
-        layers = [points(own[across][:, :4].ravel(), own[trace][:, :4].ravel(), name) if across in own else mean_line(own[trace], name) for name, own in shown]
+        layers = [
+            points(own[across][:, :4].ravel(), own[trace][:, :4].ravel(), name)
+            if across in own
+            else mean_line(own[trace], name)
+            for name, own in shown
+        ]
         plots.append(Panel("", across, trace, layers))
     agents = next(iter(runs[0].values())).shape[-1]
-    figure = Figure("Behaviour", f"Both models on the same task and seeds: {agents} agents each; bands are one standard deviation.", plots)
-    return Difference(panels, changes(panels) + parameter_changes(old, new), table.assign(change=table[names[1]] - table[names[0]]), figure)
+    figure = Figure(
+        "Behaviour",
+        f"Both models on the same task and seeds: {agents} agents each; bands are one standard deviation.",
+        plots,
+    )
+    return Difference(
+        panels,
+        changes(panels) + parameter_changes(old, new),
+        table.assign(change=table[names[1]] - table[names[0]]),
+        figure,
+    )
 
 
 def diff(old: Model, new: Model, *, agents: int = 32, seed: int = 0) -> Difference:

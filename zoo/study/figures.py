@@ -75,5 +75,7 @@ class Figure:
                     series = {f"{layer.label} {name}".strip(): y for name, y in zip(names, layer.y.T, strict=True)}
                 place = {"panel": number, "title": panel.title, "x_is": panel.xlabel, "y_is": panel.ylabel}
                 spread = {} if layer.spread is None else {"spread": layer.spread}
-                parts += [pd.DataFrame(place | {"series": name, "x": layer.x, "y": y} | spread) for name, y in series.items()]
+                parts += [
+                    pd.DataFrame(place | {"series": name, "x": layer.x, "y": y} | spread) for name, y in series.items()
+                ]
         return pd.concat(parts, ignore_index=True)

@@ -65,7 +65,9 @@ class Fit:
             own = np.concatenate([places[person] for person in people])
             at = rows["position"].to_numpy()[own], pd.Index(people).get_indexer(rows["person"].to_numpy()[own])
             for name, column in columns.items():
-                found.setdefault(name, np.zeros((len(rows), *column.shape[1:-1], 1), column.dtype))[own, ..., 0] = column[at[0], ..., at[1]]
+                found.setdefault(name, np.zeros((len(rows), *column.shape[1:-1], 1), column.dtype))[own, ..., 0] = (
+                    column[at[0], ..., at[1]]
+                )
         return found
 
     @property
@@ -74,7 +76,10 @@ class Fit:
         rows, task = self.data.rows, self.model.task
         columns = {role.name: rows[role.name].to_numpy()[:, None] for role in task.roles} | self.followed
         trials = rows["trial"].astype(int) if (rows["trial"] % 1 == 0).all() else rows["trial"]
-        table = pd.DataFrame({"subject": self.data.subjects[rows["person"]], "block": rows["block"], "trial": trials} | dict(flat_columns(task, columns)))
+        table = pd.DataFrame(
+            {"subject": self.data.subjects[rows["person"]], "block": rows["block"], "trial": trials}
+            | dict(flat_columns(task, columns))
+        )
         return table[(self.data.responses > 0)[rows["person"]]]
 
     @property
@@ -118,7 +123,9 @@ def with_prior(likelihood: Likelihood) -> Objective:
 
     def objective(free: Array, people: Array) -> tuple[Array, Array, Array]:
         total, gradient, information = likelihood.slopes(free, people)
-        parts = np.array([[np.interp(own, grid, y) for y in rest] for own, (grid, *rest) in zip(free, curves, strict=True)])
+        parts = np.array(
+            [[np.interp(own, grid, y) for y in rest] for own, (grid, *rest) in zip(free, curves, strict=True)]
+        )
         logs, slopes, curvatures = parts.reshape(len(free), 3, len(people)).swapaxes(0, 1)
         return total + logs.sum(0), gradient + slopes, information + np.eye(len(free))[..., None] * curvatures
 
@@ -144,18 +151,26 @@ def uncertainty(space: Space, point: Array, information: Array) -> dict[str, Any
     for axis, centre, own in zip(space.axes, share, sd, strict=True):
         limits = (0, 1) if axis.bounded else (-50, 50)
         columns[f"{axis.name}_se"] = own * abs(axis.from_share(centre + 1e-6) - axis.from_share(centre - 1e-6)) / 2e-6
-        columns[f"{axis.name}_low"], columns[f"{axis.name}_high"] = (axis.from_share(np.clip(centre + side * 1.96 * own, *limits)) for side in (-1, 1))
+        columns[f"{axis.name}_low"], columns[f"{axis.name}_high"] = (
+            axis.from_share(np.clip(centre + side * 1.96 * own, *limits)) for side in (-1, 1)
+        )
     flags = {
         "at_bound": np.where(bounded, abs(share - 0.5) > 0.5 - NEAR_BOUND, abs(point) > 6.9),
         "not_identified": sd > np.where(bounded, SPREAD_OF_IGNORANCE, 3.0),
     }
-    return columns | {flag: [" ".join(np.array(space.names, str)[own]) for own in raised.T] for flag, raised in flags.items()}
+    return columns | {
+        flag: [" ".join(np.array(space.names, str)[own]) for own in raised.T] for flag, raised in flags.items()
+    }
 
 
-def estimates_table(likelihood: Likelihood, people: Array, summit: Summit, totals: Array, extra: Mapping[str, Any]) -> pd.DataFrame:
+def estimates_table(
+    likelihood: Likelihood, people: Array, summit: Summit, totals: Array, extra: Mapping[str, Any]
+) -> pd.DataFrame:
     """One row for everyone in the data; those without responses or a finite likelihood get no numbers."""
     data, space, usable = likelihood.data, likelihood.space, np.isfinite(totals)
-    found = pd.DataFrame(space.values(summit.point) | {"log_likelihood": totals, "converged": summit.converged} | dict(extra), people)
+    found = pd.DataFrame(
+        space.values(summit.point) | {"log_likelihood": totals, "converged": summit.converged} | dict(extra), people
+    )
     table = found[usable].reindex(range(len(data))).assign(subject=data.subjects, n=data.responses)
     table["bic"] = len(space) * np.log(table["n"].clip(lower=1)) - 2 * table["log_likelihood"]
     table["converged"] = table["converged"].eq(True)
@@ -170,11 +185,15 @@ def responders(data: Data) -> Array:
     return np.flatnonzero(data.responses)
 
 
-def fit_people(model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any) -> tuple[Summit, Array, Array]:
+def fit_people(
+    model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any
+) -> tuple[Summit, Array, Array]:
     """Each person's best point, with the log likelihood and the information there."""
     likelihood, people = Likelihood(model, data, method, priors=priors), np.arange(len(data))
     objective = likelihood.slopes if estimate == "ml" else with_prior(likelihood)
-    summit = climb(objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}")
+    summit = climb(
+        objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}"
+    )
     value, _, information = objective(summit.point, people)
     return summit, value if estimate == "ml" else likelihood.slopes(summit.point, people)[0], information
 
@@ -201,11 +220,24 @@ def fit(
         raise ModelError("Maximum likelihood uses no priors. Ask for the estimate 'map'.")
     likelihood, people = Likelihood(model, data, method, priors=priors), responders(data)
     size = len(people) if cluster is None else PEOPLE_A_JOB
-    jobs = [(data.subset(people[start : start + size]), estimate, starts, seed, method, priors) for start in range(0, len(people), size)]
+    jobs = [
+        (data.subset(people[start : start + size]), estimate, starts, seed, method, priors)
+        for start in range(0, len(people), size)
+    ]
     results = dict(distributed(fit_people, model, jobs, cluster, f"fitting {model.name}"))
-    summit, totals, information = jax.tree.map(lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs))))
-    table = estimates_table(likelihood, people, summit, totals, uncertainty(likelihood.space, summit.point, information))
+    summit, totals, information = jax.tree.map(
+        lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs)))
+    )
+    table = estimates_table(
+        likelihood, people, summit, totals, uncertainty(likelihood.space, summit.point, information)
+    )
     points = np.full((len(likelihood.space), len(data)), np.nan)
     points[:, people] = summit.point
     settings = {"estimate": estimate, "starts": starts, "seed": seed, "method": likelihood.rule.scheme.name}
-    return Fit(model, likelihood, table, points, settings | ({"priors": likelihood.space.describe()} if estimate == "map" else {}))
+    return Fit(
+        model,
+        likelihood,
+        table,
+        points,
+        settings | ({"priors": likelihood.space.describe()} if estimate == "map" else {}),
+    )

@@ -35,7 +35,9 @@ def diagnose(draws: Array) -> tuple[Array, Array]:
     ranks = rankdata(draws.reshape(-1, *draws.shape[2:]), axis=0)
     scores = norm.ppf((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
     with np.errstate(all="ignore"):  # a chain that never moved has no variance
-        return np.nan_to_num(split_gelman_rubin(scores), nan=np.inf), np.nan_to_num(effective_sample_size(scores)).clip(0)
+        return np.nan_to_num(split_gelman_rubin(scores), nan=np.inf), np.nan_to_num(effective_sample_size(scores)).clip(
+            0
+        )
 
 
 @dataclass(repr=False)
@@ -65,25 +67,38 @@ class GroupFit(Fit):
         return pd.DataFrame({"loo": density, "pareto_k": shape}, self.draws["log_likelihood"]["subject"].to_index())
 
     def __repr__(self) -> str:
-        return "\n".join([self.group.to_string(), *self.diagnosis, *(note for note in self.warnings if note not in self.diagnosis)])
+        return "\n".join(
+            [self.group.to_string(), *self.diagnosis, *(note for note in self.warnings if note not in self.diagnosis)]
+        )
 
 
 def approximate_draws(guide: Laplace, units: Units, draws: int, seed: int) -> dict[str, Array]:
     rng = np.random.default_rng(seed)
-    effects = rng.multivariate_normal(guide.effects.ravel(), guide.covariance, draws).reshape(draws, *guide.effects.shape)
+    effects = rng.multivariate_normal(guide.effects.ravel(), guide.covariance, draws).reshape(
+        draws, *guide.effects.shape
+    )
     shift = np.einsum("ut,dta->uda", units.design, effects)
     pull = units.by_person(guide.pull[:, None] - np.einsum("uab,udb->uda", guide.information, shift))
     noise = np.einsum("pab,pdb->pda", np.linalg.cholesky(guide.uncertainty), rng.normal(size=pull.shape))
     points = shift + (np.einsum("pab,pdb->pda", guide.uncertainty, pull) + noise)[units.person]
-    return {"effects": effects[None], "spread": np.tile(guide.spread, (1, draws, 1)), "points": points.swapaxes(0, 1)[None]}
+    return {
+        "effects": effects[None],
+        "spread": np.tile(guide.spread, (1, draws, 1)),
+        "points": points.swapaxes(0, 1)[None],
+    }
 
 
 def sampled(chains: Chains, warmup: int, draws: int | None) -> dict[str, Array]:
     chains.sample(warmup, adapt=True)
     kept = chains.sample(draws or DRAWS_A_ROUND)
     while draws is None and kept["spread"].shape[1] < MOST_DRAWS:
-        (effects, ess), (spread, more_ess), (points, _) = (diagnose(kept[name]) for name in ("effects", "spread", "points"))
-        if max(effects.max(), spread.max(), points.max()) < LARGEST_R_HAT and min(ess.min(), more_ess.min()) >= FEWEST_EFFECTIVE:
+        (effects, ess), (spread, more_ess), (points, _) = (
+            diagnose(kept[name]) for name in ("effects", "spread", "points")
+        )
+        if (
+            max(effects.max(), spread.max(), points.max()) < LARGEST_R_HAT
+            and min(ess.min(), more_ess.min()) >= FEWEST_EFFECTIVE
+        ):
             break
         kept = {name: np.concatenate([kept[name], more], axis=1) for name, more in chains.sample(DRAWS_A_ROUND).items()}
     return kept
@@ -93,9 +108,19 @@ def group_table(likelihood: Likelihood, units: Units, draws: dict[str, Array], b
     values = np.concatenate([draws["effects"], draws["spread"][:, :, None]], axis=2).swapaxes(2, 3)
     flat, terms = values.reshape(-1, *values.shape[2:]), [*units.terms, "SD between people"]
     mean = flat.mean(0)
-    typical = [[axis.value(own[0] + (own[t] if t else 0)) for t in range(len(units.terms))] + [np.nan] for axis, own in zip(likelihood.space.axes, mean, strict=True)]
+    typical = [
+        [axis.value(own[0] + (own[t] if t else 0)) for t in range(len(units.terms))] + [np.nan]
+        for axis, own in zip(likelihood.space.axes, mean, strict=True)
+    ]
     low, high = np.quantile(flat, [0.025, 0.975], axis=0)
-    columns = {"estimate": mean, "sd": flat.std(0), "low": low, "high": high, "p_positive": (flat > 0).mean(0), "typical": np.array(typical)}
+    columns = {
+        "estimate": mean,
+        "sd": flat.std(0),
+        "low": low,
+        "high": high,
+        "p_positive": (flat > 0).mean(0),
+        "typical": np.array(typical),
+    }
     if by_chains:
         columns["r_hat"], columns["ess"] = diagnose(values)
     for name in ("p_positive", *(() if by_chains else ("sd", "low", "high"))):
@@ -108,9 +133,21 @@ def diagnosis(group: pd.DataFrame, person_r_hat: Array, diverging: Array) -> tup
     """What is well, and what is not."""
     r_hat, ess, lost = max(group["r_hat"].max(), person_r_hat.max()), group["ess"].min(), int(diverging.sum())
     checks = (
-        (r_hat < LARGEST_R_HAT, f"The chains agree (largest R-hat {r_hat:.3f}).", f"The chains disagree (largest R-hat {r_hat:.2f}), so do not trust this fit. Run more warm-up and draws."),
-        (ess >= FEWEST_EFFECTIVE, f"Each group-level quantity has at least {ess:.0f} effective draws.", f"One group-level quantity has only {ess:.0f} effective draws, so its interval is rough. Run more draws."),
-        (not lost, "No transition diverged.", f"{lost} of {diverging.size} transitions diverged, so part of the posterior may be missed. Fix a poorly identified parameter, or tighten its prior."),
+        (
+            r_hat < LARGEST_R_HAT,
+            f"The chains agree (largest R-hat {r_hat:.3f}).",
+            f"The chains disagree (largest R-hat {r_hat:.2f}), so do not trust this fit. Run more warm-up and draws.",
+        ),
+        (
+            ess >= FEWEST_EFFECTIVE,
+            f"Each group-level quantity has at least {ess:.0f} effective draws.",
+            f"One group-level quantity has only {ess:.0f} effective draws, so its interval is rough. Run more draws.",
+        ),
+        (
+            not lost,
+            "No transition diverged.",
+            f"{lost} of {diverging.size} transitions diverged, so part of the posterior may be missed. Fix a poorly identified parameter, or tighten its prior.",
+        ),
     )
     return [good for passed, good, _ in checks if passed], [bad for passed, _, bad in checks if not passed]
 
@@ -120,10 +157,17 @@ def as_tree(likelihood: Likelihood, units: Units, draws: dict[str, Array]) -> xr
     subjects = units.labels.iloc[units.active].astype(str).agg(" ".join, axis=1).to_list()
     steps = {name: np.arange(size) for name, size in zip(along, points.shape[1:3], strict=True)}
     posterior = {name: ((*along, "subject"), own) for name, own in space.values(points).items()}
-    posterior |= {"effect": ((*along, "term", "parameter"), draws["effects"]), "spread": ((*along, "parameter"), draws["spread"])}  # type: ignore[dict-item]
-    groups = {"posterior": xr.Dataset(posterior, steps | {"subject": subjects, "term": units.terms, "parameter": space.names})}
+    posterior |= {
+        "effect": ((*along, "term", "parameter"), draws["effects"]),
+        "spread": ((*along, "parameter"), draws["spread"]),
+    }  # type: ignore[dict-item]
+    groups = {
+        "posterior": xr.Dataset(posterior, steps | {"subject": subjects, "term": units.terms, "parameter": space.names})
+    }
     if "diverging" in draws:
-        groups["log_likelihood"] = xr.Dataset({"responses": ((*along, "subject"), draws["totals"])}, steps | {"subject": subjects})
+        groups["log_likelihood"] = xr.Dataset(
+            {"responses": ((*along, "subject"), draws["totals"])}, steps | {"subject": subjects}
+        )
         groups["sample_stats"] = xr.Dataset({"diverging": (along, draws["diverging"])}, steps)
     return xr.DataTree.from_dict(groups)
 
@@ -149,7 +193,12 @@ def fit_group(
 
     Without `draws`, the chains run until they agree and have enough effective draws, up to 4,000 each. `quick` gives a Gaussian approximation in place of sampling, at about the cost of fitting people one by one.
     """
-    for what, count, least in (("chains", chains, 1), ("warmup", warmup, 1), ("draws", MOST_DRAWS if draws is None else draws, 4), ("seed", seed, 0)):
+    for what, count, least in (
+        ("chains", chains, 1),
+        ("warmup", warmup, 1),
+        ("draws", MOST_DRAWS if draws is None else draws, 4),
+        ("seed", seed, 0),
+    ):
         check_count(what, count, MOST_SEED, least)
     groups, covariates = ([own] if isinstance(own, str) else list(own) for own in (groups, covariates))
     units = units_of(data, model.task.rows_a_trial, groups, covariates, condition)
@@ -167,7 +216,10 @@ def fit_group(
     group = group_table(likelihood, units, drawn, not quick)
     if quick:
         converged = np.full(len(units.active), guide.settled)
-        good, bad = ["This is a Gaussian approximation. It gives no interval for the SDs, and its others may be too narrow."], ["The approximation did not settle."] * (not guide.settled)
+        good, bad = (
+            ["This is a Gaussian approximation. It gives no interval for the SDs, and its others may be too narrow."],
+            ["The approximation did not settle."] * (not guide.settled),
+        )
     else:
         r_hat = diagnose(drawn["points"])[0].max(1)
         good, bad = diagnosis(group, r_hat, drawn["diverging"])
@@ -175,16 +227,46 @@ def fit_group(
     flat = drawn["points"].reshape(-1, len(units.active), len(space)).T
     medians, extra = np.median(flat, axis=2), {}
     for name, own in space.values(flat).items():
-        extra[f"{name}_se"], (extra[f"{name}_low"], extra[f"{name}_high"]) = own.std(1), np.quantile(own, [0.025, 0.975], axis=1)
-    table = estimates_table(likelihood, units.active, Summit(medians, None, converged), likelihood.totals(medians, units.active), extra)
+        extra[f"{name}_se"], (extra[f"{name}_low"], extra[f"{name}_high"]) = (
+            own.std(1),
+            np.quantile(own, [0.025, 0.975], axis=1),
+        )
+    table = estimates_table(
+        likelihood, units.active, Summit(medians, None, converged), likelihood.totals(medians, units.active), extra
+    )
     if condition:
         table.insert(1, condition, units.labels[condition])
     points = np.full((len(space), len(units.data)), np.nan)
     points[:, units.active] = medians
     everyone = np.zeros((flat.shape[2], *points.shape))
     everyone[..., units.active] = np.moveaxis(flat, 2, 0)
-    described = space.describe() | {"effects": f"Normal(0, {EFFECT_SD:g})", "SD between people": f"HalfNormal({SPREAD_SD:g})"}
-    settings = {"estimate": "quick hierarchical" if quick else "hierarchical", "method": likelihood.rule.scheme.name, "seed": seed, "starts": starts}
-    settings |= {"groups": groups, "covariates": covariates, "condition": condition, "draws": drawn["spread"].shape[1], "priors": described}
+    described = space.describe() | {
+        "effects": f"Normal(0, {EFFECT_SD:g})",
+        "SD between people": f"HalfNormal({SPREAD_SD:g})",
+    }
+    settings = {
+        "estimate": "quick hierarchical" if quick else "hierarchical",
+        "method": likelihood.rule.scheme.name,
+        "seed": seed,
+        "starts": starts,
+    }
+    settings |= {
+        "groups": groups,
+        "covariates": covariates,
+        "condition": condition,
+        "draws": drawn["spread"].shape[1],
+        "priors": described,
+    }
     settings |= {} if quick else {"chains": chains, "warmup": warmup}
-    return GroupFit(model, likelihood, table, points, settings, bad, group, [*bad, *good], as_tree(likelihood, units, drawn), everyone)
+    return GroupFit(
+        model,
+        likelihood,
+        table,
+        points,
+        settings,
+        bad,
+        group,
+        [*bad, *good],
+        as_tree(likelihood, units, drawn),
+        everyone,
+    )

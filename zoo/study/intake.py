@@ -65,14 +65,20 @@ class Data:
     @property
     def digest(self) -> str:
         """Of the data as understood, so that the order of rows and the way of saving do not change it."""
-        return hashlib.sha256((self.rows.to_csv(index=False) + repr(list(map(str, self.subjects)))).encode()).hexdigest()
+        return hashlib.sha256(
+            (self.rows.to_csv(index=False) + repr(list(map(str, self.subjects)))).encode()
+        ).hexdigest()
 
     def padded(self, people: Array, multiple: int) -> Columns:
         """(row, person) arrays, filled up with missing values."""
         own = self.rows[self.rows["person"].isin(people)]
         shape = (-(-(own["position"].max() + 1) // multiple) * multiple, len(people))
         at = own["position"].to_numpy(), pd.Index(people).get_indexer(own["person"])
-        fillers = {role.name: -1 if role.codes else np.nan for role in self.roles} | {"reset": False, "block": 0, "present": False}
+        fillers = {role.name: -1 if role.codes else np.nan for role in self.roles} | {
+            "reset": False,
+            "block": 0,
+            "present": False,
+        }
         columns = {name: np.full(shape, filler) for name, filler in fillers.items()}
         for name, column in columns.items():
             column[at] = True if name == "present" else own[name]
@@ -85,7 +91,11 @@ class Data:
 
     def with_people(self, source: Any, subject: str = "subject") -> Data:
         """With the columns of a table that has one row a person, for groups and covariates."""
-        table = source if isinstance(source, pd.DataFrame) else read_table(source, lambda name: plain(name) == plain(subject))
+        table = (
+            source
+            if isinstance(source, pd.DataFrame)
+            else read_table(source, lambda name: plain(name) == plain(subject))
+        )
         ids = pd.Index(table[find_column(table, subject)].map(from_text).astype(str))
         if ids.has_duplicates:
             raise ModelError(f"The table of people lists {listing(ids[ids.duplicated()].unique())} more than once.")
@@ -100,7 +110,9 @@ class Data:
 
 
 def find_column(table: pd.DataFrame, name: str) -> Any:
-    matches = [own for own in table.columns if own == name] or [own for own in table.columns if plain(own) == plain(name)]
+    matches = [own for own in table.columns if own == name] or [
+        own for own in table.columns if plain(own) == plain(name)
+    ]
     if len(matches) > 1:
         raise ModelError(f"{len(matches)} columns are named '{name}'. Rename all but one.")
     if not matches:
@@ -114,16 +126,22 @@ def converted(column: pd.Series, convert: Callable[[Any], Any], allowed: str) ->
     found = [convert(value) for value in distinct]
     if None in found:
         row = int(np.argmax(places == found.index(None)))
-        raise ModelError(f"Row {column.index[row]}, column '{column.name}': '{column.iloc[row]}' is not allowed. Expected {allowed}.")
+        raise ModelError(
+            f"Row {column.index[row]}, column '{column.name}': '{column.iloc[row]}' is not allowed. Expected {allowed}."
+        )
     return np.array(found)[places]
 
 
 def numbers(column: pd.Series, low: float = -np.inf, high: float = np.inf, blanks: bool = True) -> Array:
     def convert(value: Any) -> float | None:
         number = to_number(value)
-        return np.nan if blanks and is_blank(value) else number if np.isfinite(number) and low <= number <= high else None
+        return (
+            np.nan if blanks and is_blank(value) else number if np.isfinite(number) and low <= number <= high else None
+        )
 
-    return converted(with_decimal_points(column), convert, "a number" + f" from {low:g} to {high:g}" * np.isfinite(low).item())
+    return converted(
+        with_decimal_points(column), convert, "a number" + f" from {low:g} to {high:g}" * np.isfinite(low).item()
+    )
 
 
 def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
@@ -131,7 +149,9 @@ def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
     declared = layout.codes.get(role.name)
     if not role.codes or role.scale:
         if declared:
-            column = column.where(converted(column, lambda value: state_number(list(declared), value) in (None, -1), ""), None)
+            column = column.where(
+                converted(column, lambda value: state_number(list(declared), value) in (None, -1), ""), None
+            )
         if any(code is not None for code in (declared or {}).values()):
             raise ModelError(f"'{role.name}' holds numbers, so its codes can only mark missing values.")
         if not role.scale:
@@ -141,7 +161,9 @@ def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
             raise ModelError(f"The scale of '{role.name}' must run from low to high, not from {low:g} to {high:g}.")
         share, backward = (numbers(column, low, high) - low) / (high - low), role.name in layout.reverse
         bins = np.floor((1 - share if backward else share) * (len(role.codes) - 1) + 0.5 + 1e-9)
-        return np.nan_to_num(bins, nan=-1).astype(int), f"{low:g} to {high:g}{', reversed,' * backward} in {len(role.codes)} bins"
+        return np.nan_to_num(bins, nan=-1).astype(
+            int
+        ), f"{low:g} to {high:g}{', reversed,' * backward} in {len(role.codes)} bins"
     column = with_decimal_points(column) if all(isinstance(code, int | float) for code in role.codes) else column
     if declared is None and not role.response and set(role.codes) == {0, 1}:
         used = {to_number(value) for value in column.unique() if not is_blank(value)}
@@ -150,13 +172,22 @@ def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
     targets = [state_number(role.codes, code) for code in codes.values()]
     if None in targets:
         raise unknown("code", list(codes.values())[targets.index(None)], role.codes, f"for '{role.name}'")
-    place = converted(column, lambda value: state_number(list(codes), from_text(value)), f"{listing(codes)}, or an empty cell")
-    described = listing(f"{value} as {'missing' if code is None else code}" for value, code in codes.items()) if declared else listing(codes)
+    place = converted(
+        column, lambda value: state_number(list(codes), from_text(value)), f"{listing(codes)}, or an empty cell"
+    )
+    described = (
+        listing(f"{value} as {'missing' if code is None else code}" for value, code in codes.items())
+        if declared
+        else listing(codes)
+    )
     return np.array([*targets, -1])[place], described
 
 
 def natural(label: Any) -> tuple:
-    return (*((0, int(part), "") if part.isdecimal() else (1, 0, part.lower()) for part in re.split(r"(\d+)", str(label))), (2, 0, str(label)))
+    return (
+        *((0, int(part), "") if part.isdecimal() else (1, 0, part.lower()) for part in re.split(r"(\d+)", str(label))),
+        (2, 0, str(label)),
+    )
 
 
 def ranked(column: pd.Series) -> tuple[Array, list]:
@@ -185,7 +216,9 @@ def arrange(rows: pd.DataFrame, subjects: list, rows_a_trial: int) -> pd.DataFra
     room = pd.Series(-(-(within[np.append(reset[1:], True)] + 1) // rows_a_trial) * rows_a_trial)
     position = within + (room.groupby(rows["person"].to_numpy()[reset]).cumsum() - room).to_numpy()[run]
     if position.max() >= MOST_ROWS_A_PERSON:
-        raise ModelError(f"One person's trials span {position.max() + 1:,} rows, and the limit is {MOST_ROWS_A_PERSON:,}.")
+        raise ModelError(
+            f"One person's trials span {position.max() + 1:,} rows, and the limit is {MOST_ROWS_A_PERSON:,}."
+        )
     return rows.assign(position=position, reset=reset)
 
 
@@ -199,7 +232,11 @@ def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
     roles = {role.name: role for role in task.roles}
     if not any(role.response for role in task.roles):
         raise ModelError("This model gives no response, so it cannot be fitted. It needs a decision or a rating.")
-    for given, allowed in ((layout.columns, ["subject", "trial", "block", *roles]), (layout.codes, roles), ([*layout.scales, *layout.reverse], [n for n, r in roles.items() if r.scale])):
+    for given, allowed in (
+        (layout.columns, ["subject", "trial", "block", *roles]),
+        (layout.codes, roles),
+        ([*layout.scales, *layout.reverse], [n for n, r in roles.items() if r.scale]),
+    ):
         for name in set(given) - set(allowed):
             raise unknown("role", name, allowed)
     names = {name: name for name in ("subject", "trial", *["block"] * task.blocks, *roles)} | dict(layout.columns)
@@ -218,16 +255,25 @@ def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
 def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str, str]) -> Data:
     table = table.dropna(how="all")
     for name, value in layout.where.items():
-        table = table[converted(table[find_column(table, name)], lambda cell, value=value: state_number([value], cell) == 0, "")]  # type: ignore[misc]
+        table = table[
+            converted(table[find_column(table, name)], lambda cell, value=value: state_number([value], cell) == 0, "")
+        ]  # type: ignore[misc]
     if table.empty:
-        raise ModelError("No rows are left" + "".join(f" with {name} = {value}" for name, value in layout.where.items()) + ".")
+        raise ModelError(
+            "No rows are left" + "".join(f" with {name} = {value}" for name, value in layout.where.items()) + "."
+        )
     optional = ({role.name for role in task.roles if not role.required} | {"block"}) - set(layout.columns)
     present = {plain(name) for name in table.columns}
     if absent := [role for role, name in names.items() if plain(name) not in present and role not in optional]:
-        raise ModelError(f"{unknown('column', names[absent[0]], table.columns)} Say which one holds the role '{absent[0]}'.")
+        raise ModelError(
+            f"{unknown('column', names[absent[0]], table.columns)} Say which one holds the role '{absent[0]}'."
+        )
     columns = {role: table[find_column(table, name)] for role, name in names.items() if plain(name) in present}
     person, subjects = ranked(columns["subject"])
-    rows = pd.DataFrame({"person": person, "trial": numbers(columns["trial"], blanks=False), "place": np.arange(len(table))}, table.index)
+    rows = pd.DataFrame(
+        {"person": person, "trial": numbers(columns["trial"], blanks=False), "place": np.arange(len(table))},
+        table.index,
+    )
     rows["block"] = ranked(columns["block"])[0] + 1 if "block" in columns else 1
     notes = []
     for role in task.roles:
@@ -244,4 +290,6 @@ def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str
     resets = f"; beliefs start afresh with each value of '{columns['block'].name}'" if "block" in columns else ""
     understood = [f"{len(subjects):,} people, {len(rows):,} trials ({each} each){resets}", *notes]
     index = pd.Index([from_text(subject) for subject in subjects], name="subject")
-    return Data(index, rows.drop(columns="place").reset_index(drop=True), task.roles, table.iloc[rows["place"]], understood)
+    return Data(
+        index, rows.drop(columns="place").reset_index(drop=True), task.roles, table.iloc[rows["place"]], understood
+    )

@@ -35,12 +35,16 @@ class Rule(NamedTuple):
     def follow(self, values: Values, free: Array, data: Columns) -> tuple[Columns, Columns]:
         varied = values.vary(**{axis.name: axis.value(own) for axis, own in zip(self.axes, free, strict=True)})
         probabilities, beliefs = self.task.follow(varied, self.scheme, data)
-        return {name: jnp.broadcast_to(own, (*own.shape[:-1], free.shape[1])) for name, own in probabilities.items()}, beliefs
+        return {
+            name: jnp.broadcast_to(own, (*own.shape[:-1], free.shape[1])) for name, own in probabilities.items()
+        }, beliefs
 
     def pointwise(self, values: Values, free: Array, data: Columns) -> Array:
         """(response, job) log probabilities: each response role in turn, by row; 0 where there is no response."""
         probabilities, _ = self.follow(values, free, data)
-        return jnp.concatenate([jnp.log(jnp.where(data[name] >= 0, taken(own, data[name]), 1.0)) for name, own in probabilities.items()])
+        return jnp.concatenate(
+            [jnp.log(jnp.where(data[name] >= 0, taken(own, data[name]), 1.0)) for name, own in probabilities.items()]
+        )
 
     def total(self, values: Values, free: Array, data: Columns) -> Array:
         return self.pointwise(values, free, data).sum(0)
@@ -52,7 +56,8 @@ class Rule(NamedTuple):
         """
         directions = jnp.broadcast_to(jnp.eye(len(free))[:, :, None], (len(free), *free.shape))
         probabilities, changes = jax.vmap(
-            lambda direction: jax.jvp(lambda own: self.follow(values, own, data)[0], (free,), (direction,)), out_axes=(None, 0)
+            lambda direction: jax.jvp(lambda own: self.follow(values, own, data)[0], (free,), (direction,)),
+            out_axes=(None, 0),
         )(directions)
         total = gradient = information = 0.0
         for name, own in probabilities.items():
@@ -68,7 +73,10 @@ class Rule(NamedTuple):
     def beliefs(self, values: Values, free: Array, data: Columns) -> Columns:
         probabilities, beliefs = self.follow(values, free, data)
         wanted = [name for name in (*self.task.reported, "settled") if name.removeprefix("p_") not in probabilities]
-        return selected(beliefs | {f"p_{name}": own for name, own in probabilities.items()}, [*(f"p_{name}" for name in probabilities), *wanted])
+        return selected(
+            beliefs | {f"p_{name}": own for name, own in probabilities.items()},
+            [*(f"p_{name}" for name in probabilities), *wanted],
+        )
 
 
 def taken(by_option: Array, codes: Array) -> Array:
@@ -84,13 +92,20 @@ def _compiled(function: Callable, rule: Rule, values: Values, free: Array, data:
 class Likelihood:
     @float64
     def __init__(
-        self, model: Model, data: Data, method: Any = None, free: list[str] | None = None, priors: Mapping[str, Any] | None = None
+        self,
+        model: Model,
+        data: Data,
+        method: Any = None,
+        free: list[str] | None = None,
+        priors: Mapping[str, Any] | None = None,
     ) -> None:
         task, self.data = model.task, data
         self.space = Space(model.parameters, model.free_parameters if free is None else free, priors)
         self.rule = Rule(task, model.scheme(method or task.fitting_method), self.space.axes)
         if not getattr(self.rule.scheme, "traceable", True):
-            raise ModelError(f"The method '{self.rule.scheme.name}' is random, so it gives no gradient. Fit with 'exact'.")
+            raise ModelError(
+                f"The method '{self.rule.scheme.name}' is random, so it gives no gradient. Fit with 'exact'."
+            )
         self.values = model.parameters.batch()
         lengths = data.lengths
         self.band = (np.log(lengths.max() / lengths) / np.log(LENGTH_RATIO)).astype(int)
@@ -108,9 +123,13 @@ class Likelihood:
 
         def run(jobs: Array) -> tuple[Array, Any]:
             full = np.resize(jobs, size)
-            batch = jax.tree.map(lambda column: column[..., self.place[people[full]]], self.batches[self.band[people[jobs[0]]]])
+            batch = jax.tree.map(
+                lambda column: column[..., self.place[people[full]]], self.batches[self.band[people[jobs[0]]]]
+            )
             result = to_numpy(_compiled(function, self.rule, self.values, free[:, full], batch))
-            return jobs, jax.tree.map(lambda own: np.broadcast_to(own, (*own.shape[:-1], size))[..., : len(jobs)], result)
+            return jobs, jax.tree.map(
+                lambda own: np.broadcast_to(own, (*own.shape[:-1], size))[..., : len(jobs)], result
+            )
 
         return on_all_cores(run, parts, label)
 

@@ -110,7 +110,9 @@ class Model:
 
     @property
     def shape_options(self) -> dict[str, Any]:
-        return {name: self.options.get(name, p.default) for name, p in inspect.signature(self._factory).parameters.items()}
+        return {
+            name: self.options.get(name, p.default) for name, p in inspect.signature(self._factory).parameters.items()
+        }
 
     @cached_property
     def task(self) -> Task:
@@ -148,7 +150,9 @@ class Model:
             raise unknown("task", name, self.tasks, f"of the model '{self.name}'")
         moved = replace(self, task_name=name, options={}, values={})
         known = {*moved.shape_options, *moved.task.declaration.parameters.declared}
-        return moved.with_values(**{key: value for key, value in {**self.options, **self.values}.items() if key in known})
+        return moved.with_values(
+            **{key: value for key, value in {**self.options, **self.values}.items() if key in known}
+        )
 
     def with_values(self, **values: Any) -> Model:
         if not values:
@@ -202,12 +206,20 @@ class Model:
     def batch(self, agents: int | None, values: Mapping[str, Any]) -> tuple[Model, Values, int]:
         """Split values into those that all agents share and those that are listed with one entry an agent."""
         declared = self.parameters.declared
-        listed = {name for name in values if name in declared and np.ndim(values[name]) > np.ndim(declared[name].default)}
+        listed = {
+            name for name in values if name in declared and np.ndim(values[name]) > np.ndim(declared[name].default)
+        }
         model = self.with_values(**{name: value for name, value in values.items() if name not in listed})
-        varying = {name: np.moveaxis(declared[name].check_numbers(name, values[name]), 0, -1) for name in values if name in listed}
+        varying = {
+            name: np.moveaxis(declared[name].check_numbers(name, values[name]), 0, -1)
+            for name in values
+            if name in listed
+        }
         counts = {value.shape[-1] for value in varying.values()} | ({agents} if agents is not None else set())
         if len(counts) > 1:
-            raise ModelError(f"Each list of values needs one entry an agent, but the numbers given are {sorted(counts)}.")
+            raise ModelError(
+                f"Each list of values needs one entry an agent, but the numbers given are {sorted(counts)}."
+            )
         batch = model.parameters.batch(varying)
         if varying:
             model.declaration.check_batch(batch)
@@ -286,7 +298,8 @@ class Model:
             name: {
                 "symbol": p.symbol,
                 "value": np.asarray(self.parameters.values[name]).tolist(),
-                "allowed": ", ".join(p.choices) or ("true, false" if isinstance(p.default, bool) else "{:g} to {:g}".format(*p.bounds)),
+                "allowed": ", ".join(p.choices)
+                or ("true, false" if isinstance(p.default, bool) else "{:g} to {:g}".format(*p.bounds)),
                 "fitted": name in self.free_parameters,
                 "meaning": p.meaning,
             }

@@ -38,7 +38,9 @@ class Rating:
     def role(self, blueprint: Blueprint) -> Role:
         codes = tuple(np.linspace(0, 100, blueprint.sizes[self.node]).round().astype(int).tolist())
         when = "before the first observation" if self.opening else "after the observation"
-        return Role(self.column, codes, (0, 100), True, not self.opening, f"rating of {self.node} {when}", not self.opening)
+        return Role(
+            self.column, codes, (0, 100), True, not self.opening, f"rating of {self.node} {when}", not self.opening
+        )
 
     def probabilities(self, run: Trial, values: Values) -> Array:
         beliefs = run.predicted if self.opening else run.filtered
@@ -106,7 +108,9 @@ class ObserverTask(Task):
 
     @cached_property
     def roles(self) -> tuple[Role, ...]:
-        stimuli = [Role(name, self.blueprint[name].states, meaning=self.blueprint[name].meaning) for name in self.watched]
+        stimuli = [
+            Role(name, self.blueprint[name].states, meaning=self.blueprint[name].meaning) for name in self.watched
+        ]
         return (*stimuli, *(response.role(self.blueprint) for response in self.responses))
 
     @property
@@ -122,7 +126,12 @@ class ObserverTask(Task):
     def reported(self) -> Sequence[str]:
         beliefs = [f"p_{name}" for name in self.hidden if self.watched]
         utilities = [f"utility_{node.name}" for node in self.blueprint.of_kind("decision")]
-        return [*(f"true_{name}" for name in self.hidden), *beliefs, *utilities, *(f"p_{own.column}" for own in self.responses if isinstance(own, Choice))]
+        return [
+            *(f"true_{name}" for name in self.hidden),
+            *beliefs,
+            *utilities,
+            *(f"p_{own.column}" for own in self.responses if isinstance(own, Choice)),
+        ]
 
     @property
     def draws(self) -> int:
@@ -142,6 +151,10 @@ class ObserverTask(Task):
         noise = self.by_trial(uniforms[:, :nodes]).swapaxes(1, 2)
         world = jax.vmap(lambda given, own: sample_trial(self.blueprint, values, given, own))(fixed, noise)
         shown = {name: self.by_row(world[name]) for name in self.watched}
+        for name in (name for name in shown if f"missing_{name}" in scheduled):
+            shown[name] = jnp.where(
+                scheduled[f"missing_{name}"], -1 if self.blueprint[name].states else np.nan, shown[name]
+            )
         probabilities, beliefs = self.follow(values, scheme, shown | {"reset": scheduled["reset"]})
         offered = {f"p_{name}": own for name, own in probabilities.items()}
         for index, response in enumerate(self.responses):
@@ -173,7 +186,9 @@ class ObserverTask(Task):
             "utility": run.utilities,
             "memory": {key: counts[:, None] for key, counts in run.memory.items()},
         }
-        beliefs = {f"{kind}_{name}": self.by_row(series) for kind, group in groups.items() for name, series in group.items()}
+        beliefs = {
+            f"{kind}_{name}": self.by_row(series) for kind, group in groups.items() for name, series in group.items()
+        }
         if "converged" in run.smoothed.diagnostics:
             beliefs["settled"] = self.by_row(run.smoothed.diagnostics["converged"][:, None])
         probabilities = {

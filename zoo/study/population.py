@@ -50,26 +50,42 @@ class Units:
         return np.add.reduceat(values, np.flatnonzero(np.diff(self.person, prepend=-1)))
 
 
-def units_of(data: Data, rows_a_trial: int, groups: Sequence[str], covariates: Sequence[str], condition: str | None) -> Units:
+def units_of(
+    data: Data, rows_a_trial: int, groups: Sequence[str], covariates: Sequence[str], condition: str | None
+) -> Units:
     """Beliefs start afresh in each condition. The first level of a group or condition is its reference."""
     levels, names = ranked(data.column(condition)) if condition else (np.zeros(len(data.rows), int), [""])
     pairs, unit = np.unique(np.stack([data.rows["person"], levels], axis=1), axis=0, return_inverse=True)
-    labels = pd.DataFrame({"subject": data.subjects[pairs[:, 0]]} | ({condition: np.array(names, object)[pairs[:, 1]]} if condition else {}))
+    labels = pd.DataFrame(
+        {"subject": data.subjects[pairs[:, 0]]}
+        | ({condition: np.array(names, object)[pairs[:, 1]]} if condition else {})
+    )
     rows = arrange(data.rows.assign(person=unit.ravel()), list(labels["subject"]), rows_a_trial)
-    split = replace(data, subjects=pd.Index(labels["subject"]), rows=rows.reset_index(drop=True), original=data.original.iloc[rows.index])
+    split = replace(
+        data,
+        subjects=pd.Index(labels["subject"]),
+        rows=rows.reset_index(drop=True),
+        original=data.original.iloc[rows.index],
+    )
     active, columns = responders(split), {"mean": np.ones(len(pairs))}
 
     def one_a_unit(name: str, values: Array) -> Array:
         grouped = pd.Series(values).groupby(split.rows["person"].to_numpy())
         if (mixed := grouped.nunique() > 1).any():
-            raise ModelError(f"Column '{name}' changes within subject {labels['subject'][mixed.idxmax()]}. Give it as the condition.")
+            raise ModelError(
+                f"Column '{name}' changes within subject {labels['subject'][mixed.idxmax()]}. Give it as the condition."
+            )
         return grouped.first().to_numpy()
 
     for name in [*groups, *([condition] if condition else [])]:
         codes, own = ranked(split.column(name))
         if not 2 <= len(own) <= MOST_LEVELS:
-            raise ModelError(f"Column '{name}' has {len(own)} different values, but a group or condition needs 2 to {MOST_LEVELS}.")
-        columns |= {f"{name}: {label} - {own[0]}": one_a_unit(name, codes) == code for code, label in enumerate(own) if code}
+            raise ModelError(
+                f"Column '{name}' has {len(own)} different values, but a group or condition needs 2 to {MOST_LEVELS}."
+            )
+        columns |= {
+            f"{name}: {label} - {own[0]}": one_a_unit(name, codes) == code for code, label in enumerate(own) if code
+        }
     for name in covariates:
         values = one_a_unit(name, numbers(split.column(name), blanks=False))
         if not values[active].std():
@@ -78,7 +94,9 @@ def units_of(data: Data, rows_a_trial: int, groups: Sequence[str], covariates: S
     person = np.unique(pairs[active, 0], return_inverse=True)[1]
     if person.max() < 1:
         raise ModelError("A hierarchical fit needs at least two people with responses.")
-    return Units(split, active, person, np.stack(list(columns.values()), axis=1)[active].astype(float), list(columns), labels)
+    return Units(
+        split, active, person, np.stack(list(columns.values()), axis=1)[active].astype(float), list(columns), labels
+    )
 
 
 @dataclass
@@ -104,7 +122,9 @@ def upper_level(units: Units, information: Array, pull: Array, prior: tuple[Arra
     design, size = units.design, information.shape[1]
     own, drawn = units.by_person(information), units.by_person(pull)
     coupling = units.by_person(np.einsum("uab,ut->uatb", information, design).reshape(len(design), size, -1))
-    precision = np.einsum("ut,uab,us->tasb", design, information, design).reshape(coupling.shape[2], -1) + np.diag(prior[1].ravel() ** -2)
+    precision = np.einsum("ut,uab,us->tasb", design, information, design).reshape(coupling.shape[2], -1) + np.diag(
+        prior[1].ravel() ** -2
+    )
     linear = (design.T @ pull + prior[0] / prior[1] ** 2).ravel()
     for _ in range(200):
         uncertainty = np.linalg.inv(own + np.diag(spread**-2))
@@ -114,7 +134,10 @@ def upper_level(units: Units, information: Array, pull: Array, prior: tuple[Arra
         deviations = np.einsum("pab,pb->pa", uncertainty, drawn) - gain @ effects
         squares = (deviations**2 + np.einsum("paa->pa", uncertainty) + ((gain @ covariance) * gain).sum(2)).sum(0)
         # The mode of the log SD under its half-normal prior, which keeps it away from 0.
-        spread, before = SPREAD_SD * np.sqrt((np.sqrt((len(own) - 1) ** 2 + 4 * squares / SPREAD_SD**2) - (len(own) - 1)) / 2), spread
+        spread, before = (
+            SPREAD_SD * np.sqrt((np.sqrt((len(own) - 1) ** 2 + 4 * squares / SPREAD_SD**2) - (len(own) - 1)) / 2),
+            spread,
+        )
         if abs(spread - before).max() < 1e-4:
             break
     return Laplace(information, pull, effects.reshape(-1, size), covariance, spread, deviations, uncertainty)
@@ -131,13 +154,24 @@ def effect_prior(likelihood: Likelihood, terms: int) -> tuple[Array, Array]:
 def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) -> Laplace:
     """Alternate between each person's mode under the population, and the population under Gaussians at those modes."""
     size, prior = len(likelihood.space), effect_prior(likelihood, len(units.terms))
-    points = climb(with_prior(likelihood), starting_points(likelihood.space, starts, seed, len(units.active)), units.active, "starting").point
+    points = climb(
+        with_prior(likelihood),
+        starting_points(likelihood.space, starts, seed, len(units.active)),
+        units.active,
+        "starting",
+    ).point
     state, first = None, np.flatnonzero(np.diff(units.person, prepend=-1, append=units.people))
     for _ in range(MOST_ROUNDS):
         _, gradient, information = likelihood.slopes(points, units.active)
         if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
             raise ModelError("The likelihood is not finite for some people. Fit them one by one to see who.")
-        new = upper_level(units, information.T, (gradient + np.einsum("abu,bu->au", information, points)).T, prior, np.ones(size) if state is None else state.spread)
+        new = upper_level(
+            units,
+            information.T,
+            (gradient + np.einsum("abu,bu->au", information, points)).T,
+            prior,
+            np.ones(size) if state is None else state.spread,
+        )
         if state is not None:
             new.settled = max(abs(new.effects - state.effects).max(), abs(new.spread - state.spread).max()) < SETTLED
             if new.settled:
@@ -146,12 +180,18 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
             new.effects, new.spread = (new.effects + state.effects) / 2, (new.spread + state.spread) / 2
         state, shift = new, (units.design @ new.effects).T
 
-        def objective(deviation: Array, people: Array, shift: Array = shift, weight: Array = state.spread[:, None] ** -2) -> tuple[Array, ...]:
+        def objective(
+            deviation: Array, people: Array, shift: Array = shift, weight: Array = state.spread[:, None] ** -2
+        ) -> tuple[Array, ...]:
             counts = np.diff(first)[people]
             own = np.repeat(first[people] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
             parts = likelihood.slopes(deviation.repeat(counts, axis=1) + shift[:, own], units.active[own])
             total, slope, curvature = (np.add.reduceat(part, counts.cumsum() - counts, axis=-1) for part in parts)
-            return total - (weight * deviation**2).sum(0) / 2, slope - weight * deviation, curvature + np.eye(size)[..., None] * weight
+            return (
+                total - (weight * deviation**2).sum(0) / 2,
+                slope - weight * deviation,
+                curvature + np.eye(size)[..., None] * weight,
+            )
 
         start = (points - shift)[:, first[:-1]].clip(-6, 6)
         points = climb(objective, start[:, None], np.arange(units.people), "shrinking").point[:, units.person] + shift  # type: ignore[arg-type]

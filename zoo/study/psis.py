@@ -12,7 +12,9 @@ def pareto_fit(excess: Array) -> tuple[Array, Array]:
     """Shape and scale of a generalised Pareto for each row of sorted values (Zhang and Stephens 2009)."""
     count = excess.shape[1]
     points = 30 + int(count**0.5)
-    rates = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(1, points + 1) - 0.5))) / (3 * excess[:, [int(count / 4 + 0.5) - 1]])
+    rates = 1 / excess[:, -1:] + (1 - np.sqrt(points / (np.arange(1, points + 1) - 0.5))) / (
+        3 * excess[:, [int(count / 4 + 0.5) - 1]]
+    )
     shapes = np.log1p(-rates[:, :, None] * excess[:, None]).mean(2)
     rate = (softmax(count * (np.log(-rates / shapes) - shapes - 1), axis=1) * rates).sum(1)
     shape = np.log1p(-rate[:, None] * excess).mean(1)
@@ -35,4 +37,6 @@ def loo(log_likelihood: Array, log_weights: Array = 0.0) -> tuple[Array, Array]:
         smoothed = np.where(np.isfinite(quantiles).all(1, keepdims=True), top[:, :1] + quantiles, top[:, 1:])
         np.put_along_axis(ratios, order[:, 1:], np.log(smoothed.clip(max=1)), 1)
     flat = top[:, 0] > 0.5
-    return logsumexp(ratios + log_likelihood, 1) - logsumexp(ratios, 1), np.where(np.isfinite(shape), shape, np.where(flat, 0.0, np.inf))
+    return logsumexp(ratios + log_likelihood, 1) - logsumexp(ratios, 1), np.where(
+        np.isfinite(shape), shape, np.where(flat, 0.0, np.inf)
+    )

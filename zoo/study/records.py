@@ -45,7 +45,15 @@ def describe(model: Model) -> dict[str, Any]:
 
 def record(kind: str, model: Model, settings: dict[str, Any]) -> dict[str, Any]:
     versions = {name: version(name) for name in ("beliefzoo", "jax", "numpy", "numpyro", "pandas", "pgmpy")}
-    return jsonable({"format": f"beliefzoo {kind}", "version": FORMAT_VERSION, "model": describe(model), "settings": settings, "versions": versions})
+    return jsonable(
+        {
+            "format": f"beliefzoo {kind}",
+            "version": FORMAT_VERSION,
+            "model": describe(model),
+            "settings": settings,
+            "versions": versions,
+        }
+    )
 
 
 def write_record(path: Path, content: dict[str, Any]) -> None:
@@ -61,5 +69,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
         if not isinstance(content, dict) or content.get("format") != f"beliefzoo {kind}":
             raise ModelError(f"It is not the record of a {kind}.")
         if content.get("version") != FORMAT_VERSION:
-            raise ModelError(f"It has format version {content.get('version')}, and this release reads {FORMAT_VERSION}. Upgrade beliefzoo.")
+            raise ModelError(
+                f"It has format version {content.get('version')}, and this release reads {FORMAT_VERSION}. Upgrade beliefzoo."
+            )
     return content

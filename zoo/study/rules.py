@@ -64,7 +64,9 @@ class RuleTask(Task):
     def draws(self) -> int:
         return self.host.draws + len(self.roles)
 
-    def trials_of(self, values: Values, data: Columns, fill: Callable[[Columns, Any, Any], Columns]) -> tuple[Columns, Columns]:
+    def trials_of(
+        self, values: Values, data: Columns, fill: Callable[[Columns, Any, Any], Columns]
+    ) -> tuple[Columns, Columns]:
         """The response probabilities and the rows. `fill` completes a row, given the parameters and the state."""
 
         def person(varying: Columns, rows: Columns) -> tuple[Columns, Columns]:
@@ -76,7 +78,13 @@ class RuleTask(Task):
                 row = fill(row, p, before)
                 after = self.rule.update(p, before, row)
                 responses = (role for role in self.roles if role.response)
-                return after, ({role.name: self.rule.predict(p, after if role.follows else before, row, role) for role in responses}, row)
+                return after, (
+                    {
+                        role.name: self.rule.predict(p, after if role.follows else before, row, role)
+                        for role in responses
+                    },
+                    row,
+                )
 
             return jax.lax.scan(trial, start, rows)[1]
 
@@ -95,13 +103,19 @@ class RuleTask(Task):
             rows = frame | {role.name: shown[role.name] for role in self.roles}
             probabilities = self.follow(values, scheme, rows)[0]
             for index, role in enumerate(responses):
-                rows[role.name] = jnp.where(rows[role.name] >= 0, draw(probabilities[role.name].swapaxes(0, 1), own[:, index]), -1)
+                rows[role.name] = jnp.where(
+                    rows[role.name] >= 0, draw(probabilities[role.name].swapaxes(0, 1), own[:, index]), -1
+                )
         elif hasattr(host, "outcomes_if") and len(responses) == 1:
             each = [host.outcomes_if(choice, scheduled, noise) for choice in range(len(responses[0].codes))]
-            possible = jax.tree.map(lambda *columns: jnp.stack([jnp.broadcast_to(c, own[:, 0].shape) for c in columns], axis=1), *each)
+            possible = jax.tree.map(
+                lambda *columns: jnp.stack([jnp.broadcast_to(c, own[:, 0].shape) for c in columns], axis=1), *each
+            )
 
             def choose(row: Columns, p: Any, state: Any) -> Columns:
-                offered = self.rule.predict(p, state, {name: by_choice[0] for name, by_choice in row["possible"].items()}, responses[0])
+                offered = self.rule.predict(
+                    p, state, {name: by_choice[0] for name, by_choice in row["possible"].items()}, responses[0]
+                )
                 choice = draw(with_lapse(offered[:, None], p.lapse)[:, 0], row["uniform"])
                 return {name: by_choice[choice] for name, by_choice in row["possible"].items()}
 

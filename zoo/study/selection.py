@@ -62,10 +62,12 @@ def random_effects(log_evidence: Array) -> tuple[Array, Array]:
     all_equal = expit((logsumexp(log_evidence, axis=1) - np.log(models)).sum() - differing)
     # Frequencies are normalised gamma variables, so being the largest is one integral over a model's own quantiles.
     levels = np.linspace(0, 1, 4001)
-    exceeds = np.array([
-        trapezoid(stats.gamma.cdf(stats.gamma.ppf(levels, own)[:, None], np.delete(counts, index)).prod(1), levels)
-        for index, own in enumerate(counts)
-    ])
+    exceeds = np.array(
+        [
+            trapezoid(stats.gamma.cdf(stats.gamma.ppf(levels, own)[:, None], np.delete(counts, index)).prod(1), levels)
+            for index, own in enumerate(counts)
+        ]
+    )
     return counts / counts.sum(), exceeds / exceeds.sum() * (1 - all_equal) + all_equal / models
 
 
@@ -104,7 +106,12 @@ def restriction(small: Fit, large: Fit) -> dict[str, float] | None:
     """Values of the larger model's extra parameters at which it gives the smaller one's likelihoods, if any do."""
     names, known = small.likelihood.space.names, small.model.parameters.values
     extra = [name for name in large.likelihood.space.names if name not in names]
-    if not extra or len(extra) > 3 or not set(names) <= set(large.likelihood.space.names) or type(small.model.task) is not type(large.model.task):
+    if (
+        not extra
+        or len(extra) > 3
+        or not set(names) <= set(large.likelihood.space.names)
+        or type(small.model.task) is not type(large.model.task)
+    ):
         return None
     people = responders(small.data)[:4]
     wanted, declared = small.likelihood.totals(small.points[:, people], people), large.model.parameters.declared
@@ -123,22 +130,43 @@ def ratio_tests(fits: Mapping[str, Fit]) -> pd.DataFrame:
         if fixed := restriction(small, large):
             gains = 2 * (large.estimates["log_likelihood"] - small.estimates["log_likelihood"]).dropna().clip(lower=0)
             freedom, at = len(fixed) * len(gains), ", ".join(f"{name}={value:g}" for name, value in fixed.items())
-            rows.append((inner, outer, at, gains.sum(), freedom, stats.chi2.sf(gains.sum(), freedom), (gains > stats.chi2.isf(0.05, len(fixed))).sum()))
+            rows.append(
+                (
+                    inner,
+                    outer,
+                    at,
+                    gains.sum(),
+                    freedom,
+                    stats.chi2.sf(gains.sum(), freedom),
+                    (gains > stats.chi2.isf(0.05, len(fixed))).sum(),
+                )
+            )
     return pd.DataFrame(rows, columns=["model", "nested_in", "at", "chi_square", "df", "p", "people_significant"])
 
 
 @float64
 def select(
-    data: Any, models: Sequence[Model] | Mapping[str, Model], layout: Layout | None = None, *, loo: bool = True, starts: int = 8, seed: int = 0
+    data: Any,
+    models: Sequence[Model] | Mapping[str, Model],
+    layout: Layout | None = None,
+    *,
+    loo: bool = True,
+    starts: int = 8,
+    seed: int = 0,
 ) -> Selection:
     """Fit each model to each person by maximum likelihood, and rank the models by their total BIC."""
     named = dict(models) if isinstance(models, Mapping) else {model.name: model for model in models}
     if len(named) < max(2, len(models)):
         raise ModelError("Selection needs at least two models, with different names.")
     people = {name: read_data(data, model.task, layout) for name, model in named.items()}
-    responses = {name: sorted(role.name for role in own.roles if role.response and (own.rows[role.name] >= 0).any()) for name, own in people.items()}
+    responses = {
+        name: sorted(role.name for role in own.roles if role.response and (own.rows[role.name] >= 0).any())
+        for name, own in people.items()
+    }
     if len({(tuple(own), people[name].responses.sum()) for name, own in responses.items()}) > 1:
-        raise ModelError(f"The models must explain the same responses, but {'; '.join(f'{n} explains {listing(own)}' for n, own in responses.items())}.")
+        raise ModelError(
+            f"The models must explain the same responses, but {'; '.join(f'{n} explains {listing(own)}' for n, own in responses.items())}."
+        )
     fits = {name: fit(model, people[name], starts=starts, seed=seed) for name, model in named.items()}
     estimates = {name: own.estimates[own.estimates["n"] > 0] for name, own in fits.items()}
     ranked = [name for name, own in estimates.items() if own["log_likelihood"].notna().all()]
@@ -158,17 +186,33 @@ def select(
         },
         "index",
     ).rename_axis("model")
-    notes = [f"'{name}' failed: its likelihood is not finite for some people, so it is not ranked." for name in fits if name not in ranked]
+    notes = [
+        f"'{name}' failed: its likelihood is not finite for some people, so it is not ranked."
+        for name in fits
+        if name not in ranked
+    ]
     if ranked:
         bic = np.array([estimates[name]["bic"] for name in ranked]).T
         frequency, exceedance = random_effects(-bic / 2)
-        columns = {"best_for": np.bincount(bic.argmin(1), minlength=len(ranked)), "frequency": frequency, "protected_exceedance": exceedance}
+        columns = {
+            "best_for": np.bincount(bic.argmin(1), minlength=len(ranked)),
+            "frequency": frequency,
+            "protected_exceedance": exceedance,
+        }
         if loo:
-            densities, unreliable = map(np.array, zip(*(leave_one_out(fits[name], seed) for name in ranked), strict=True))
+            densities, unreliable = map(
+                np.array, zip(*(leave_one_out(fits[name], seed) for name in ranked), strict=True)
+            )
             behind = densities - densities[densities.sum(1).argmax()]
-            columns |= {"loo": densities.sum(1), "loo_behind": behind.sum(1), "loo_behind_se": behind.std(1) * behind.shape[1] ** 0.5}
+            columns |= {
+                "loo": densities.sum(1),
+                "loo_behind": behind.sum(1),
+                "loo_behind_se": behind.std(1) * behind.shape[1] ** 0.5,
+            }
             columns["loo_unreliable"] = unreliable.sum(1) / table.loc[ranked, "responses"].to_numpy()
-            notes.append(f"The unit of LOO is {LOO_UNIT}. loo_unreliable is the share of terms with Pareto k above {psis.UNRELIABLE_SHAPE}.")
+            notes.append(
+                f"The unit of LOO is {LOO_UNIT}. loo_unreliable is the share of terms with Pareto k above {psis.UNRELIABLE_SHAPE}."
+            )
         table = table.join(pd.DataFrame(columns, ranked)).sort_values("bic", kind="stable")
     tests = ratio_tests({name: fits[name] for name in ranked})
     notes += ["A likelihood-ratio test at a parameter's bound is conservative."] * bool(len(tests))

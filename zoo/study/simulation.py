@@ -14,6 +14,7 @@ import pandas as pd
 from graphs.agents.world import streams
 from graphs.arrays import Array, to_numpy
 from graphs.declare.parameters import Values
+from graphs.errors import ModelError
 from graphs.parallel import on_all_cores
 from zoo.study.task import Columns, Design, Task
 
@@ -46,15 +47,25 @@ def selected(columns: Columns, wanted: Iterable[str]) -> Columns:
 
 
 @jax.jit(static_argnums=(0, 1, 2))
-def _play(task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
+def _play(
+    task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array
+) -> Columns:
     return selected(task.play(values, scheme, scheduled, uniforms), wanted)
 
 
-def play(task: Task, scheme: Any, wanted: Iterable[str], values: Values, scheduled: Columns, uniforms: Array) -> Columns:
+def play(
+    task: Task, scheme: Any, wanted: Iterable[str], values: Values, scheduled: Columns, uniforms: Array
+) -> Columns:
     """One batch, given what is scheduled and the random numbers."""
     rows, _, agents = uniforms.shape
     scheduled = {"reset": block_starts(scheduled.get("block", np.zeros((rows, agents))))} | scheduled
     columns = to_numpy(_play(task, scheme, tuple(wanted), values, scheduled, uniforms))
+    for name in (
+        name for name, column in columns.items() if name.startswith(("p_", "mean_")) and np.isnan(column).any()
+    ):
+        raise ModelError(
+            f"The simulation gave NaN in '{name}'. At these parameter values a table or a distribution is not valid."
+        )
     columns = ({"block": scheduled["block"]} if "block" in scheduled else {}) | dict(columns)
     return {name: np.broadcast_to(column, (*column.shape[:-1], agents)) for name, column in columns.items()}
 
@@ -88,7 +99,9 @@ def run(
 
     largest = max(1, min(task.chunk, MOST_DRAWS_A_CHUNK // (rows * task.draws)))
     chunks = list(on_all_cores(run_chunk, padded_chunks(len(numbers), largest), "simulating"))
-    return {name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in chunks[0]}
+    return {
+        name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in chunks[0]
+    }
 
 
 def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:

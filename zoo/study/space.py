@@ -61,7 +61,9 @@ def axes(parameters: Parameters, names: list[str], priors: Mapping[str, Any]) ->
         low = max(declared.bounds[0], float(getattr(support, "lower_bound", -math.inf)))
         high = min(declared.bounds[1], float(getattr(support, "upper_bound", math.inf)))
         if not low < high:
-            raise ModelError(f"The prior of '{name}' lies outside its bounds, {declared.bounds[0]:g} to {declared.bounds[1]:g}.")
+            raise ModelError(
+                f"The prior of '{name}' lies outside its bounds, {declared.bounds[0]:g} to {declared.bounds[1]:g}."
+            )
         low = high / 1e4 if declared.log and low <= 0 and math.isfinite(high) else low
         centre = value if low < value < high else low + 1 if math.isfinite(low) else high - 1
         made.append(Axis(name, low, high, declared.log, 0.0 if math.isfinite(high - low) else centre))
@@ -88,7 +90,9 @@ class Space:
     def __init__(self, parameters: Parameters, names: list[str], priors: Mapping[str, Any] | None = None) -> None:
         for name in (priors or {}).keys() - set(names):
             raise unknown("free parameter", name, names, "in the priors")
-        self.given = {name: parameters[name].prior for name in names if parameters[name].prior is not None} | dict(priors or {})
+        self.given = {name: parameters[name].prior for name in names if parameters[name].prior is not None} | dict(
+            priors or {}
+        )
         self.priors = {name: parse_prior(name, prior) for name, prior in self.given.items()}
         self.names, self.axes = names, axes(parameters, names, self.priors)
 
@@ -118,7 +122,9 @@ class Space:
 
     def sample(self, rng: np.random.Generator, count: int) -> Array:
         uniforms = rng.random((count, len(self))).T
-        return np.array([self.quantiles(axis, own) for axis, own in zip(self.axes, uniforms, strict=True)]).reshape(-1, count)
+        return np.array([self.quantiles(axis, own) for axis, own in zip(self.axes, uniforms, strict=True)]).reshape(
+            -1, count
+        )
 
     def describe(self) -> dict[str, str]:
         """Each prior in words, with its central 95%."""
@@ -127,5 +133,7 @@ class Space:
             low, high = axis.value(self.quantiles(axis, [0.025, 0.975]))
             scale = "logit" * axis.bounded + " of log" * (axis.bounded and axis.log) or "unbounded"
             given = self.given.get(axis.name, f"Normal(0, {PRIOR_SD}) on the {scale} scale")
-            described[axis.name] = f"{given if isinstance(given, str) else type(given).__name__}; 95% from {low:.3g} to {high:.3g}"
+            described[axis.name] = (
+                f"{given if isinstance(given, str) else type(given).__name__}; 95% from {low:.3g} to {high:.3g}"
+            )
         return described

@@ -52,7 +52,9 @@ class LoopTask(Task):
     @property
     def methods(self) -> Mapping[str, Any]:
         suitable = filters(self.loop.beliefs.dynamics)
-        return {name: self.settings.get(name, own) for name, own in suitable.items() if name != "exact" or self.loop.span}
+        return {
+            name: self.settings.get(name, own) for name, own in suitable.items() if name != "exact" or self.loop.span
+        }
 
     @property
     def labels(self) -> Mapping[str, Sequence[Hashable]]:
@@ -60,8 +62,14 @@ class LoopTask(Task):
 
     @property
     def reported(self) -> Sequence[str]:
-        world, beliefs = ([n for n, site in m.dynamics.state.items() if not site.shape] for m in (self.loop.world, self.loop.beliefs))
-        return [*(f"true_{name}" for name in world), *(f"{kind}_{name}" for name in beliefs for kind in ("mean", "sd")), "p_choice"]
+        world, beliefs = (
+            [n for n, site in m.dynamics.state.items() if not site.shape] for m in (self.loop.world, self.loop.beliefs)
+        )
+        return [
+            *(f"true_{name}" for name in world),
+            *(f"{kind}_{name}" for name in beliefs for kind in ("mean", "sd")),
+            "p_choice",
+        ]
 
     @property
     def draws(self) -> int:
@@ -74,7 +82,11 @@ class LoopTask(Task):
 
     def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
         steps = self.loop.act_all(scheme, values, scheduled["reset"], keys_from(uniforms[0, 0]))
-        truths = {f"{kind}_{name}": steps[group][name] for kind, group in (("true", "shown"), ("before", "before")) for name in steps["before"]}
+        truths = {
+            f"{kind}_{name}": steps[group][name]
+            for kind, group in (("true", "shown"), ("before", "before"))
+            for name in steps["before"]
+        }
         sensed = {column: steps["shown"][site] for site, column in self.senses.items()}
         return {"choice": steps["option"]} | sensed | truths | self.describe(steps)
 

@@ -50,26 +50,51 @@ class Sweep:
     @property
     def correlations(self) -> pd.DataFrame:
         """Spearman's, of each measure with each parameter."""
-        return self.table.drop(columns="agent").corr("spearman").loc[self.measures, self.parameters].rename_axis("measure")
+        return (
+            self.table.drop(columns="agent").corr("spearman").loc[self.measures, self.parameters].rename_axis("measure")
+        )
 
     def to_xarray(self) -> Any:
         return self.table.set_index("agent").to_xarray().set_coords(self.parameters)
 
     @property
     def figure(self) -> Figure:
-        strongest = self.correlations.abs().max(axis=1).sort_values(ascending=False, kind="stable").index[:MOST_MEASURES_DRAWN]
+        strongest = (
+            self.correlations.abs().max(axis=1).sort_values(ascending=False, kind="stable").index[:MOST_MEASURES_DRAWN]
+        )
         panels = []
         for measure, name in itertools.product(strongest, self.parameters):
             values = self.table[name]
-            groups = self.table.groupby(values.to_numpy() if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop").to_numpy())
-            panels.append(Panel("", name, measure, [line(groups[name].mean().to_numpy(), groups[measure].mean().to_numpy(), spread=groups[measure].std().to_numpy())]))
+            groups = self.table.groupby(
+                values.to_numpy() if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop").to_numpy()
+            )
+            panels.append(
+                Panel(
+                    "",
+                    name,
+                    measure,
+                    [
+                        line(
+                            groups[name].mean().to_numpy(),
+                            groups[measure].mean().to_numpy(),
+                            spread=groups[measure].std().to_numpy(),
+                        )
+                    ],
+                )
+            )
         caption = f"Means of {len(self.table):,} agents against each swept parameter, with one standard deviation."
         return Figure("Sweep", caption, panels, columns=len(self.parameters))
 
 
 @float64
 def settings_of_agents(
-    model: Model, grid: Mapping[str, Sequence[float]], ranges: Mapping[str, tuple[float, float]], priors: Sequence[str], samples: int, repeats: int, seed: int
+    model: Model,
+    grid: Mapping[str, Sequence[float]],
+    ranges: Mapping[str, tuple[float, float]],
+    priors: Sequence[str],
+    samples: int,
+    repeats: int,
+    seed: int,
 ) -> pd.DataFrame:
     """Every cell of the grid is crossed with every sample, and repeated."""
     names = [*grid, *ranges, *priors]
@@ -79,17 +104,29 @@ def settings_of_agents(
     samples = check_count("samples", samples, MOST_AGENTS) if ranges or priors else 1
     count = math.prod(map(len, grid.values())) * samples * check_count("repeats", repeats, MOST_AGENTS)
     check_count("The number of agents", count, MOST_AGENTS)
-    rng, space = np.random.default_rng([check_count("seed", seed, MOST_SEED, least=0), MOST_AGENTS, 2]), Space(model.parameters, list(priors))
+    rng, space = (
+        np.random.default_rng([check_count("seed", seed, MOST_SEED, least=0), MOST_AGENTS, 2]),
+        Space(model.parameters, list(priors)),
+    )
     drawn = space.values(space.sample(rng, samples))
-    for (name, ends), share in zip(ranges.items(), qmc.LatinHypercube(len(ranges), seed=rng).random(samples).T, strict=True):
+    for (name, ends), share in zip(
+        ranges.items(), qmc.LatinHypercube(len(ranges), seed=rng).random(samples).T, strict=True
+    ):
         low, high = model.parameters[name].check_numbers(name, ends)
-        drawn[name] = low * (high / low) ** share if model.parameters[name].log and low > 0 else low + (high - low) * share
+        drawn[name] = (
+            low * (high / low) ** share if model.parameters[name].log and low > 0 else low + (high - low) * share
+        )
     *cell, sample, _ = np.indices([*map(len, grid.values()), samples, repeats]).reshape(len(grid) + 2, -1)
-    columns = {name: model.parameters[name].check_numbers(name, values)[own] for (name, values), own in zip(grid.items(), cell, strict=True)}
+    columns = {
+        name: model.parameters[name].check_numbers(name, values)[own]
+        for (name, values), own in zip(grid.items(), cell, strict=True)
+    }
     return pd.DataFrame({"agent": np.arange(count) + 1} | columns | {name: own[sample] for name, own in drawn.items()})
 
 
-def run_part(model: Model, agents: pd.DataFrame, seed: int, trials: int | None, method: Any, keep_trials: bool) -> tuple[pd.DataFrame, Any]:
+def run_part(
+    model: Model, agents: pd.DataFrame, seed: int, trials: int | None, method: Any, keep_trials: bool
+) -> tuple[pd.DataFrame, Any]:
     values: dict[str, Array] = {name: agents[name].to_numpy() for name in agents.columns[1:]}
     run = model.run(seed=seed, trials=trials, method=method, numbers=agents["agent"].to_numpy() - 1, **values)
     measures = behaviour.measures(model.task, run).drop(columns=list(values), errors="ignore").set_axis(agents.index)
@@ -120,11 +157,24 @@ def sweep(
     if out is None and keep_trials:
         raise ModelError("Trials can be kept only in a folder. Give `out`.")
     if out is not None:
-        settings = {"grid": {name: list(own) for name, own in (grid or {}).items()}, "ranges": dict(ranges or {}), "priors": list(priors)}
-        more = {"samples": samples, "repeats": repeats, "seed": seed, "trials": trials, "method": model.scheme(method).name, "keep_trials": keep_trials}
+        settings = {
+            "grid": {name: list(own) for name, own in (grid or {}).items()},
+            "ranges": dict(ranges or {}),
+            "priors": list(priors),
+        }
+        more = {
+            "samples": samples,
+            "repeats": repeats,
+            "seed": seed,
+            "trials": trials,
+            "method": model.scheme(method).name,
+            "keep_trials": keep_trials,
+        }
         claim_folder(Path(out), record("sweep", model, settings | more | {"parameters": names, "parts": len(starts)}))
     todo = [part for part in range(len(starts)) if out is None or not part_path(out, "parts", part).exists()]
-    jobs = [(agents.iloc[starts[part] : starts[part] + AGENTS_A_PART], seed, trials, method, keep_trials) for part in todo]
+    jobs = [
+        (agents.iloc[starts[part] : starts[part] + AGENTS_A_PART], seed, trials, method, keep_trials) for part in todo
+    ]
     kept = {}
     for job, (measures, by_trial) in distributed(run_part, model, jobs, cluster, "sweeping"):
         if out is None:
@@ -149,9 +199,16 @@ def claim_folder(folder: Path, wanted: dict[str, Any]) -> None:
             write_record(draft, wanted)
         return
     found = read_record(folder / RECORD, "sweep")
-    differing = [key for group in ("model", "settings") for key, value in wanted[group].items() if found.get(group, {}).get(key) != value]
+    differing = [
+        key
+        for group in ("model", "settings")
+        for key, value in wanted[group].items()
+        if found.get(group, {}).get(key) != value
+    ]
     if differing:
-        raise ModelError(f"{folder} holds a sweep with other settings ({listing(differing)}), so it cannot be resumed. Choose another folder.")
+        raise ModelError(
+            f"{folder} holds a sweep with other settings ({listing(differing)}), so it cannot be resumed. Choose another folder."
+        )
 
 
 def read_sweep(folder: str | os.PathLike[str]) -> Sweep:
@@ -162,5 +219,5 @@ def read_sweep(folder: str | os.PathLike[str]) -> Sweep:
     parts = []
     for path in paths:
         with reading(path):
-            parts.append(pd.read_csv(path, float_precision="round_trip"))
+            parts.append(pd.read_csv(path, dtype=object).astype(float).astype({"agent": int}))  # exactly as written
     return Sweep(pd.concat(parts, ignore_index=True), settings["parameters"])

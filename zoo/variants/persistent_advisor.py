@@ -9,7 +9,9 @@ import zoo
 def persistent_advisor(agent: graphs.Agent) -> None:
     """The advisor persists across trials"""
     beliefs = agent.beliefs
-    beliefs.parameter(persistence=graphs.Parameter(0.8, (0, 1), "how far the advisor is expected to stay the same", free=True))
+    beliefs.parameter(
+        persistence=graphs.Parameter(0.8, (0, 1), "how far the advisor is expected to stay the same", free=True)
+    )
     beliefs.learn("advisor[0]", graphs.Carry(lambda p: p.persistence))
     # In the paper the stance alone sets the advisor's next state, which would erase what was carried.
     by_stance = beliefs.table_function("advisor")

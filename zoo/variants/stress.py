@@ -9,7 +9,11 @@ import zoo
 
 def stress(net: graphs.Network) -> None:
     """Stress raises the cost of a miss"""
-    net.parameter(stress_gain=graphs.Parameter(5.0, (1, 100), "how many times more a miss costs under stress", free=True, log=True))
+    net.parameter(
+        stress_gain=graphs.Parameter(
+            5.0, (1, 100), "how many times more a miss costs under stress", free=True, log=True
+        )
+    )
     net.chance("stress", ["calm", "stressed"], [0.5, 0.5], observed=True, meaning="the state that the person is in")
     costs = net.table_function("outcome")
 

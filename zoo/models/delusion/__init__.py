@@ -18,5 +18,9 @@ model = Model(
     ),
     Path(graph.__file__),
     showcase={"likelihood_precision": 0.75, "mood": -1},
-    sliders={"likelihood_precision": [0.6, 0.7, 0.75, 0.8, 0.9], "habit_resistance": [2, 20, 600], "mood": [-3, -1, 0, 3]},
+    sliders={
+        "likelihood_precision": [0.6, 0.7, 0.75, 0.8, 0.9],
+        "habit_resistance": [2, 20, 600],
+        "mood": [-3, -1, 0, 3],
+    },
 )

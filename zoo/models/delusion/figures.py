@@ -31,7 +31,9 @@ def course(attempt: Reproduction, panel: str) -> Panel:
         points(trials[false], run["posterior_trust"][false], "false posterior"),
     ]
     _, precision, resistance = SINGLES[panel]
-    return Panel(f"{panel[1]}. a = {precision}, Dir(e) = {resistance}", "trial", "P(trustworthy)", layers, (-0.05, 1.05))
+    return Panel(
+        f"{panel[1]}. a = {precision}, Dir(e) = {resistance}", "trial", "P(trustworthy)", layers, (-0.05, 1.05)
+    )
 
 
 def scatter(title: str, agents: Population, x: str, y: str, among: Array = slice(None)) -> Panel:
@@ -108,9 +110,18 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
         [
             *(
                 scatter(title, agents, "falsity", "certainty", agents["falsity"] > 0)
-                for title, agents in (("A. Consistent", moody), ("B. Changing", changing), ("C. Changing, treated", treated))
+                for title, agents in (
+                    ("A. Consistent", moody),
+                    ("B. Changing", changing),
+                    ("C. Changing, treated", treated),
+                )
             ),
-            Panel("D. Rigid habits", "", "agents in 972", [bars(names, rigid[0], "about the advisor"), bars(names, rigid[1], "about the card")]),
+            Panel(
+                "D. Rigid habits",
+                "",
+                "agents in 972",
+                [bars(names, rigid[0], "about the advisor"), bars(names, rigid[1], "about the card")],
+            ),
         ],
         columns=2,
     )

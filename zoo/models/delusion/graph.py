@@ -51,7 +51,9 @@ def feedback(reliability: Array) -> Array:
     return reliability * truthful + (1 - reliability) * lying
 
 
-def network(name: str, affect: bool, advisor: Any, first_affect: Any, reliability: Any, learns: bool, **parameters: Any) -> Network:
+def network(
+    name: str, affect: bool, advisor: Any, first_affect: Any, reliability: Any, learns: bool, **parameters: Any
+) -> Network:
     net = Network(name, steps=3, **parameters)
     transitions = {"learning": Counts(CONFIDENCE) if learns else None}
     senses: Any = {"observed": True, "learning": Counts(CONFIDENCE, over=FACTORS) if learns else None}
@@ -69,7 +71,9 @@ def network(name: str, affect: bool, advisor: Any, first_affect: Any, reliabilit
     factor("held", COLOURS, NONE, goes_to(np.eye(3), 3), "pick", "the colour held")
     factor("affect", AFFECTS, first_affect, moods, "feel", "how the agent feels")
     factor("stage", STAGES, [1, 0, 0], np.roll(np.eye(3), 1, axis=1), None, "where in the trial it is")
-    net.chance("advice", COLOURS, advice(), parents=["advisor", "card", "stage"], meaning="the colour advised", **senses)
+    net.chance(
+        "advice", COLOURS, advice(), parents=["advisor", "card", "stage"], meaning="the colour advised", **senses
+    )
     net.chance(
         "feedback",
         ["correct", "incorrect", "none"],
@@ -113,7 +117,11 @@ def agent(affect: bool) -> Agent:
         beliefs.parameter(mood=MOOD)
         beliefs.utility("comfort", lambda p: [p.mood, -p.mood, 0], parents=["arousal"], meaning="the mood's preference")
     policies = {
-        f"{stance}_{colour}": {"trust": [stance] * 2, "pick": ["none", colour], "feel": [feeling if affect else "none"] * 2}
+        f"{stance}_{colour}": {
+            "trust": [stance] * 2,
+            "pick": ["none", colour],
+            "feel": [feeling if affect else "none"] * 2,
+        }
         for stance, feeling in (("trust", "calm"), ("distrust", "angry"))
         for colour in COLOURS[:2]
     }

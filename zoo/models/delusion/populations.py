@@ -76,7 +76,9 @@ class Population:
 def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict[str, Array]:
     moods = [-3, 0, 3] if setting.affect else [0]
     bands = [np.arange(10), np.arange(12, 33, 2), np.arange(35, 126, 10)] if setting.schedule == "changing" else [[125]]
-    cells = itertools.product([0.65, 0.75, 0.85, 0.95], [5, 32, 200], moods, [0.75, 1.5, 2.25], [0.5, 1, 1.5], range(len(bands)))
+    cells = itertools.product(
+        [0.65, 0.75, 0.85, 0.95], [5, 32, 200], moods, [0.75, 1.5, 2.25], [0.5, 1, 1.5], range(len(bands))
+    )
     a, e, c, alpha, gamma, band = np.resize(list(cells), (PAPER_SIZE, 6))[rng.permutation(PAPER_SIZE)[:size]].T
 
     def jitter(low: float, step: float, count: int) -> Array:
@@ -94,9 +96,18 @@ def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict
 def simulate(attempt: Reproduction, setting: Setting, parameters: dict[str, Array]) -> Population:
     # The schedule is handed over as a design, so that both schedules share one compilation.
     model = attempt.model.with_values(affect=setting.affect, treated=True)
-    threshold = np.full(len(parameters["habit_resistance"]), model.parameters.values["treatment_threshold"] if setting.treated else 1e9)
+    threshold = np.full(
+        len(parameters["habit_resistance"]), model.parameters.values["treatment_threshold"] if setting.treated else 1e9
+    )
     design = SCHEDULES[setting.schedule][0]
-    run = model.run(seed=attempt.seed, method=attempt.method, columns=COLUMNS, design=design, treatment_threshold=threshold, **parameters)  # type: ignore[arg-type]
+    run = model.run(
+        seed=attempt.seed,
+        method=attempt.method,
+        columns=COLUMNS,
+        design=design,
+        treatment_threshold=threshold,
+        **parameters,
+    )  # type: ignore[arg-type]
     return Population(setting, parameters, run)
 
 
@@ -112,7 +123,9 @@ def single(attempt: Reproduction, panel: str) -> Population:
     setting, precision, resistance = SINGLES[panel]
     values = {"likelihood_precision": precision, "habit_resistance": resistance, "choice_precision": 1.5}
     values |= {"policy_precision": 1.0, "initial_consistency": 125.0} | ({"mood": -1.0} if setting.affect else {})
-    return simulate(attempt, setting, {name: np.full(attempt.size(256, 128), float(value)) for name, value in values.items()})
+    return simulate(
+        attempt, setting, {name: np.full(attempt.size(256, 128), float(value)) for name, value in values.items()}
+    )
 
 
 def regression(agents: Population) -> dict[str, float]:
@@ -121,8 +134,16 @@ def regression(agents: Population) -> dict[str, float]:
     def standard(values: Array) -> Array:
         return (values - values.mean()) / (values.std() or 1.0)
 
-    symbols = {"likelihood_precision": "a", "habit_resistance": "Dir(e)", "policy_precision": "1/β", "choice_precision": "α"}
-    terms = {symbol: standard(agents[name]) for name, symbol in (symbols | {"mood_size": "|c|", "initial_consistency": "n"}).items()}
+    symbols = {
+        "likelihood_precision": "a",
+        "habit_resistance": "Dir(e)",
+        "policy_precision": "1/β",
+        "choice_precision": "α",
+    }
+    terms = {
+        symbol: standard(agents[name])
+        for name, symbol in (symbols | {"mood_size": "|c|", "initial_consistency": "n"}).items()
+    }
     terms |= {f"{a} × {b}": standard(terms[a] * terms[b]) for a, b in itertools.combinations(terms, 2)}
     weights = np.linalg.lstsq(np.stack(list(terms.values()), axis=1), standard(agents["delusion_score"]))[0]
     return dict(zip(terms, weights.tolist(), strict=True))

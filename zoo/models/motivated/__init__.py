@@ -17,5 +17,9 @@ model = Model(
     ),
     Path(graph.__file__),
     showcase={"miss_cost": 100},
-    sliders={"miss_cost": [1, 3, 10, 30, 100], "hostile": [0.0, 0.25, 0.5, 0.75, 1.0], "evidence_precision": [0.0012, 0.005, 0.02]},
+    sliders={
+        "miss_cost": [1, 3, 10, 30, 100],
+        "hostile": [0.0, 0.25, 0.5, 0.75, 1.0],
+        "evidence_precision": [0.0012, 0.005, 0.02],
+    },
 )

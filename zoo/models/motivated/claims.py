@@ -45,23 +45,81 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
     probability, outcomes = judge(attempt, SLIGHTLY_REASSURING, miss_cost=[COSTLY_MISS, 10])
     first, second = outcomes[0] - outcomes[1]
     setting = "The paper gives no evidence value; any from 0 to 23 gives this result."
-    yield Claim("Table 1, person 1", "A person for whom a miss is costly accepts the delusion.", ADVANTAGE, first, above(1e-6), note=setting)
-    yield Claim("Table 1, person 2", "A person with equal costs rejects it on the same evidence.", ADVANTAGE, second, below(-1e-6))
-    yield Claim("Table 1, probability", "The less probable belief can be the accepted one.", "P(robbery) for person 1", probability[0], below(0.499))
+    yield Claim(
+        "Table 1, person 1",
+        "A person for whom a miss is costly accepts the delusion.",
+        ADVANTAGE,
+        first,
+        above(1e-6),
+        note=setting,
+    )
+    yield Claim(
+        "Table 1, person 2",
+        "A person with equal costs rejects it on the same evidence.",
+        ADVANTAGE,
+        second,
+        below(-1e-6),
+    )
+    yield Claim(
+        "Table 1, probability",
+        "The less probable belief can be the accepted one.",
+        "P(robbery) for person 1",
+        probability[0],
+        below(0.499),
+    )
     hostile = advantage(attempt, 0.0, hostile=[0.0, 1.0])
-    yield Claim("Fig. 2A, world view", "A hostile world view favours the delusion.", f"{ADVANTAGE} at x = 1, neutral evidence", hostile[1], above(1e-6), note=f"At x = 0: {hostile[0]:.3f}.")
+    yield Claim(
+        "Fig. 2A, world view",
+        "A hostile world view favours the delusion.",
+        f"{ADVANTAGE} at x = 1, neutral evidence",
+        hostile[1],
+        above(1e-6),
+        note=f"At x = 0: {hostile[0]:.3f}.",
+    )
     suspicious = advantage(attempt, [-10.0, 10.0])
-    yield Claim("Fig. 2A, evidence", "Suspicious evidence favours the delusion.", f"{ADVANTAGE} at evidence −10", suspicious[0], above(1e-6), note=f"At +10: {suspicious[1]:.3f}.")
+    yield Claim(
+        "Fig. 2A, evidence",
+        "Suspicious evidence favours the delusion.",
+        f"{ADVANTAGE} at evidence −10",
+        suspicious[0],
+        above(1e-6),
+        note=f"At +10: {suspicious[1]:.3f}.",
+    )
     vague, sharp = advantage(attempt, -20.0, evidence_precision=[0.0012, 0.02])
-    yield Claim("Fig. 2B", "Precision sets the weight of evidence.", f"{ADVANTAGE} at evidence −20, λ² = 0.02 minus λ² = 0.0012", sharp - vague, above(1e-6), note=f"{sharp:.3f} against {vague:.3f}.")
+    yield Claim(
+        "Fig. 2B",
+        "Precision sets the weight of evidence.",
+        f"{ADVANTAGE} at evidence −20, λ² = 0.02 minus λ² = 0.0012",
+        sharp - vague,
+        above(1e-6),
+        note=f"{sharp:.3f} against {vague:.3f}.",
+    )
     slope = np.diff(advantage(attempt, 0.0, miss_cost=[10.0, 11.0]))[0]
-    yield Claim("Fig. 3", "A costlier miss favours the delusion.", "slope of the advantage in M − F, neutral evidence", slope, above(1e-6))
+    yield Claim(
+        "Fig. 3",
+        "A costlier miss favours the delusion.",
+        "slope of the advantage in M − F, neutral evidence",
+        slope,
+        above(1e-6),
+    )
     costs = np.linspace(10, COSTLY_MISS, 256)
     flip = crossing(costs, advantage(attempt, SLIGHTLY_REASSURING, miss_cost=costs))
-    yield Claim("Stress", "Higher stakes can start a delusion with no new evidence.", "cost of a miss at which person 2 flips", flip, below(COSTLY_MISS))
+    yield Claim(
+        "Stress",
+        "Higher stakes can start a delusion with no new evidence.",
+        "cost of a miss at which person 2 flips",
+        flip,
+        below(COSTLY_MISS),
+    )
     readings = np.linspace(0, 40, 256)
     enough = crossing(readings, advantage(attempt, readings, miss_cost=COSTLY_MISS))
-    yield Claim("Accuracy", "Strong enough evidence still ends the delusion.", "evidence above which person 1 rejects it", enough, above(SLIGHTLY_REASSURING))
+    yield Claim(
+        "Accuracy",
+        "Strong enough evidence still ends the delusion.",
+        "evidence above which person 1 rejects it",
+        enough,
+        above(SLIGHTLY_REASSURING),
+    )
     person = attempt.model.with_values(miss_cost=COSTLY_MISS)
     outcome = graphs.infer(person, {"evidence": SLIGHTLY_REASSURING, "accepted": "delivery"}, attempt.method)["outcome"]
     yield Claim(
@@ -86,7 +144,9 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     )
     prior, readings, gap = np.linspace(0, 1, 256), np.linspace(-40, 40, 256), np.linspace(-10, 20, 256)
     by_view = [line(prior, advantage(attempt, e, hostile=prior), f"evidence {e:g}") for e in (-10.0, 0.0, 10.0)]
-    by_precision = [line(readings, advantage(attempt, readings, evidence_precision=w), f"λ² = {w}") for w in (0.0012, 0.005, 0.02)]
+    by_precision = [
+        line(readings, advantage(attempt, readings, evidence_precision=w), f"λ² = {w}") for w in (0.0012, 0.005, 0.02)
+    ]
     yield Figure(
         "Figure 2",
         "The delusion gains with a hostile world view (A) and with suspicious evidence, the more steeply the more "

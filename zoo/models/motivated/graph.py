@@ -20,7 +20,9 @@ def network(worldviews: Sequence[str], hypotheses: Sequence[str]) -> Network:
         hypothesis_given_worldview=Parameter(
             np.full((views, count), 1 / count), (0, 1), "what each world view expects", "P(Hyp | PBS)"
         ),
-        evidence_mean=Parameter(np.linspace(-10, 10, count), meaning="typical evidence under each hypothesis", symbol="μ"),
+        evidence_mean=Parameter(
+            np.linspace(-10, 10, count), meaning="typical evidence under each hypothesis", symbol="μ"
+        ),
         evidence_precision=Parameter(0.005, (1e-4, 1), "weight given to evidence", "λ²", free=True, log=True),
         outcome_mean=Parameter(10 * np.eye(count) - 10, meaning="outcome by what is true and accepted", symbol="U"),
         outcome_variance=Parameter(1.0, (1e-9, np.inf), "spread of the outcome; it cannot change a decision", "s²"),

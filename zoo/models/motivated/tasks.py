@@ -7,7 +7,9 @@ from zoo.study.observing import Choice, ObserverTask
 
 def doorbell() -> ObserverTask:
     traces = ["p_hypothesis_robbery", "p_choice_robbery"]
-    return ObserverTask(graph.doorbell(), [Choice("accepted")], example={"evidence": 5.0}, traces=traces, across="evidence")
+    return ObserverTask(
+        graph.doorbell(), [Choice("accepted")], example={"evidence": 5.0}, traces=traces, across="evidence"
+    )
 
 
 def general(hypotheses: int = 3, worldviews: int = 2) -> ObserverTask:

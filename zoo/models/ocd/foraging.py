@@ -27,15 +27,33 @@ def affect(positions: int, cues: int, p: Any) -> Array:
     return at_cue * (reward * np.array([0, 1, -1]) + np.array([0, 0, 1])) + ~at_cue * np.array([1, 0, 0])
 
 
-def network(name: str, steps: int, cues: Sequence[str], moves: Array, places: Mapping[str, Array], positions: Sequence[str]) -> Network:
+def network(
+    name: str, steps: int, cues: Sequence[str], moves: Array, places: Mapping[str, Array], positions: Sequence[str]
+) -> Network:
     """The world: every trial starts at the start, and the context stays as scheduled."""
     net = Network(name, steps=steps, a=Parameter(1.0, (0.5, 1), "probability that the right cue pays", "a", free=True))
     net.decision("move", positions, meaning="where to go")
     start = first(np.eye(len(positions))[0])
-    net.chance("position", positions, moves, parents=[previous("position"), previous("move")], first=start, meaning="where the agent is")
+    net.chance(
+        "position",
+        positions,
+        moves,
+        parents=[previous("position"), previous("move")],
+        first=start,
+        meaning="where the agent is",
+    )
     anywhere = first(np.full(len(cues), 1 / len(cues)))
-    net.chance("context", cues, np.eye(len(cues)), parents=[previous("context")], first=anywhere, meaning="which cue is right")
-    net.chance("place", places, np.stack(list(places.values()), -1), parents=["position", "context"], observed=True, meaning="what is seen there")
+    net.chance(
+        "context", cues, np.eye(len(cues)), parents=[previous("context")], first=anywhere, meaning="which cue is right"
+    )
+    net.chance(
+        "place",
+        places,
+        np.stack(list(places.values()), -1),
+        parents=["position", "context"],
+        observed=True,
+        meaning="what is seen there",
+    )
     net.chance(
         "affect",
         AFFECTS,
@@ -63,8 +81,12 @@ def agent(world: Network, policies: Sequence[Sequence[Hashable]], habits: bool) 
 
     def doubt(net: Network) -> None:
         net.parameter(
-            b=Parameter(0.99, (0.34, 0.999), "believed persistence of the context: 0.99 control, 0.7 OCD", "b", free=True),
-            action_precision=Parameter(4.0, (0.02, 1024), "how closely moves follow policies", "α", free=True, log=True),
+            b=Parameter(
+                0.99, (0.34, 0.999), "believed persistence of the context: 0.99 control, 0.7 OCD", "b", free=True
+            ),
+            action_precision=Parameter(
+                4.0, (0.02, 1024), "how closely moves follow policies", "α", free=True, log=True
+            ),
             beta=Parameter(1.0, (0.05, 20), "inverse of the expected policy precision", "β", log=True),
             habit_learning=Parameter(habits, meaning="whether chosen policies become habits"),
             habit_counts=Parameter(16.0, (0.1, 1e4), "prior counts for each policy", "e", log=True),
@@ -74,7 +96,9 @@ def agent(world: Network, policies: Sequence[Sequence[Hashable]], habits: bool) 
         net.replace("context", table=lambda p: np.eye(cues) * p.b + (1 - np.eye(cues)) * (1 - p.b) / (cues - 1))
         net.replace("position[0]", table=start / start.sum(), learning=Counts(start.sum()))
         net.learn("context[0]", Counts(cues))
-        net.utility("liking", lambda p: [0, p.preference, -p.preference], parents=["affect"], meaning="reward is preferred")
+        net.utility(
+            "liking", lambda p: [0, p.preference, -p.preference], parents=["affect"], meaning="reward is preferred"
+        )
 
     mind = ActiveInference(
         {"_".join(map(str, route)): {"move": route} for route in policies},

@@ -32,14 +32,28 @@ def switches(run: Columns) -> Array:
 def contrast(name: str, paper: str, statistic: str, pair: list[Array], *limits: Any, **more: Any) -> Claim:
     control, ocd = pair
     note = f"Control {control.mean():.2f}, OCD {ocd.mean():.2f}. {more.pop('note', '')}".strip()
-    return Claim(name, paper, f"{statistic}, OCD minus control", ocd - control, *limits, note=note, **{"calibrated": True} | more)
+    return Claim(
+        name, paper, f"{statistic}, OCD minus control", ocd - control, *limits, note=note, **{"calibrated": True} | more
+    )
 
 
 def reversal_claims(attempt: Reproduction) -> Iterator[Claim]:
     flexible, habitual = both(attempt, habits=False), both(attempt, habits=True)
     doubt = "Transition uncertainty brings indecision and doubt."
-    yield contrast("Indecision", doubt, "policy entropy, trials 4 to 10, no habits", [r["indecision"][EARLY].mean(0) for r in flexible], above(0.3))
-    yield contrast("Switching", doubt, "rate of switching cue, trials 4 to 10, no habits", [switches(r)[EARLY].mean(0) for r in flexible], above(0.1))
+    yield contrast(
+        "Indecision",
+        doubt,
+        "policy entropy, trials 4 to 10, no habits",
+        [r["indecision"][EARLY].mean(0) for r in flexible],
+        above(0.3),
+    )
+    yield contrast(
+        "Switching",
+        doubt,
+        "rate of switching cue, trials 4 to 10, no habits",
+        [switches(r)[EARLY].mean(0) for r in flexible],
+        above(0.1),
+    )
     stuck, unstuck = ([(r["choice"][LATE] == 0).mean(0) for r in runs] for runs in (habitual, flexible))
     yield contrast(
         "Habits",
@@ -80,11 +94,19 @@ def checking_claims(attempt: Reproduction) -> Iterator[Claim]:
         above(0.3),
         note=f"On trial 1: {opening}.",
     )
-    yield contrast("Cost", "Checking is costly (implied by the design).", "rewards a trial, trials 17 to 32", [r["rewards"][SECOND_HALF].mean(0) for r in runs], below(-0.3))
+    yield contrast(
+        "Cost",
+        "Checking is costly (implied by the design).",
+        "rewards a trial, trials 17 to 32",
+        [r["rewards"][SECOND_HALF].mean(0) for r in runs],
+        below(-0.3),
+    )
 
 
 def by_group(title: str, ylabel: str, series: list[Array], ylim: Any = (-0.05, 1.05)) -> Panel:
-    return Panel(title, "trial", ylabel, [mean_line(own * 1.0, name) for name, own in zip(GROUPS, series, strict=True)], ylim)
+    return Panel(
+        title, "trial", ylabel, [mean_line(own * 1.0, name) for name, own in zip(GROUPS, series, strict=True)], ylim
+    )
 
 
 def reversal_figures(attempt: Reproduction) -> Iterator[Figure]:
@@ -97,8 +119,16 @@ def reversal_figures(attempt: Reproduction) -> Iterator[Figure]:
         [
             by_group("Without habits", "share on the old cue", [run["choice"] == 0 for run in flexible]),
             by_group("With habits", "share on the old cue", [run["choice"] == 0 for run in habitual]),
-            by_group("Indecision, without habits", "policy entropy (nats)", [run["indecision"] for run in flexible], None),
-            Panel("Habit is not monotone in b", "believed persistence, b", "share on the old cue, trials 51 to 60", [line(PERSISTENCES, stuck)], (-0.05, 1.05)),
+            by_group(
+                "Indecision, without habits", "policy entropy (nats)", [run["indecision"] for run in flexible], None
+            ),
+            Panel(
+                "Habit is not monotone in b",
+                "believed persistence, b",
+                "share on the old cue, trials 51 to 60",
+                [line(PERSISTENCES, stuck)],
+                (-0.05, 1.05),
+            ),
         ],
         columns=2,
     )
@@ -114,6 +144,12 @@ def checking_figures(attempt: Reproduction) -> Iterator[Figure]:
         [
             by_group("Checking", "share that open with a check", [run["choice"] == CHECK for run in runs]),
             by_group("Its cost", "rewards a trial", [run["rewards"] for run in runs], (-0.1, 2.1)),
-            Panel("Late checking", "believed persistence, b", "share of trials 17 to 32", [line(PERSISTENCES, late)], (-0.05, 1.05)),
+            Panel(
+                "Late checking",
+                "believed persistence, b",
+                "share of trials 17 to 32",
+                [line(PERSISTENCES, late)],
+                (-0.05, 1.05),
+            ),
         ],
     )

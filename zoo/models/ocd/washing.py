@@ -18,9 +18,15 @@ WORLD = {
     "sensory_variance": Parameter(50.0, (1e-3, 1e4), "variance of the senses", "R"),
 }
 BELIEFS = {
-    "b": Parameter(1.0, (0.5, 500), "factor on the believed variance of a wash: 1 control, 100 OCD", "b", free=True, log=True),
-    "criterion": Parameter(5.0, (-5, 20), "dirt above which the hands need washing; 1 is perfectionism", "c", free=True),
-    "skew": Parameter(0.0, (-10, 10), "affective bias: below 0 the hands are believed dirtier than they look", "κ", free=True),
+    "b": Parameter(
+        1.0, (0.5, 500), "factor on the believed variance of a wash: 1 control, 100 OCD", "b", free=True, log=True
+    ),
+    "criterion": Parameter(
+        5.0, (-5, 20), "dirt above which the hands need washing; 1 is perfectionism", "c", free=True
+    ),
+    "skew": Parameter(
+        0.0, (-10, 10), "affective bias: below 0 the hands are believed dirtier than they look", "κ", free=True
+    ),
     "prior_mean": Parameter(20.0, meaning="believed dirt at the start", symbol="m₀"),
     "prior_variance": Parameter(1.0, (1e-3, 1e4), "variance of that belief", "v₀"),
     "truncation_aware": Parameter(False, meaning="whether the agent knows that readings are never negative"),

@@ -42,15 +42,58 @@ def update(run: Columns) -> Array:
 def claims(attempt: Reproduction) -> Iterator[Claim]:
     control, ocd, perfectionist, biased, both = (condition(attempt, name) for name in CONDITIONS)
     pair, predicted = (control, ocd), {"calibrated": False}
-    yield contrast("Repetition", "Actions are repeated.", "washes in 50 steps", [washes(run) for run in pair], above(5), **predicted)
+    yield contrast(
+        "Repetition",
+        "Actions are repeated.",
+        "washes in 50 steps",
+        [washes(run) for run in pair],
+        above(5),
+        **predicted,
+    )
     needless = [(run["choice"] * (run["before_dirt"] < 5)).sum(0) for run in pair]
     late = " and ".join(f"{run['choice'][25:].mean():.2f}" for run in pair)
-    yield contrast("Incompleteness", "The action never feels complete.", "washes of hands that were clean already", needless, above(5), note=f"Wash rate in steps 26 to 50: {late}.", **predicted)
-    yield contrast("Doubt", "Transition uncertainty brings doubt.", "mean posterior SD", [run["sd_dirt"].mean(0) for run in pair], above(1), **predicted)
-    yield contrast("Over-response", "The senses are over-weighted.", "mean change of belief at a reading", [update(run) for run in pair], above(0.3), **predicted)
+    yield contrast(
+        "Incompleteness",
+        "The action never feels complete.",
+        "washes of hands that were clean already",
+        needless,
+        above(5),
+        note=f"Wash rate in steps 26 to 50: {late}.",
+        **predicted,
+    )
+    yield contrast(
+        "Doubt",
+        "Transition uncertainty brings doubt.",
+        "mean posterior SD",
+        [run["sd_dirt"].mean(0) for run in pair],
+        above(1),
+        **predicted,
+    )
+    yield contrast(
+        "Over-response",
+        "The senses are over-weighted.",
+        "mean change of belief at a reading",
+        [update(run) for run in pair],
+        above(0.3),
+        **predicted,
+    )
     unverified = "The condition is in the supplement; the result is recalled from the main text, unverified."
-    yield Claim("Perfectionism, washing", "Perfectionism prolongs washing.", "washes at c = 1", washes(perfectionist), above(15), note=unverified)
-    yield Claim("Perfectionism, response", "It does so with no over-response.", "mean change of belief at a reading", update(perfectionist), below(0.1), note=unverified)
+    yield Claim(
+        "Perfectionism, washing",
+        "Perfectionism prolongs washing.",
+        "washes at c = 1",
+        washes(perfectionist),
+        above(15),
+        note=unverified,
+    )
+    yield Claim(
+        "Perfectionism, response",
+        "It does so with no over-response.",
+        "mean change of belief at a reading",
+        update(perfectionist),
+        below(0.1),
+        note=unverified,
+    )
     grid = washes(condition(attempt, "bias alone", "exact")).mean()
     yield Claim(
         "Affective bias",
@@ -64,7 +107,9 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
     )
 
     def gap(**values: Any) -> float:
-        return float(np.diff([washes(condition(attempt, name, "exact", **values)).mean() for name in ("control", "OCD")])[0])
+        return float(
+            np.diff([washes(condition(attempt, name, "exact", **values)).mean() for name in ("control", "OCD")])[0]
+        )
 
     others = [gap(initial_dirt=start, prior_mean=start) for start in (10.0, 40.0)] + [gap(prior_variance=50.0)]
     yield Claim(
@@ -97,7 +142,10 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
         "Washing",
         "One agent in each condition, with one standard deviation of its belief. The control stops once it has "
         "washed enough; the OCD agent follows its noisy senses and goes on. Last, the mean of 200 agents by b.",
-        [*map(trajectory, CONDITIONS), Panel("Washes rise with doubt", "believed noise factor, b", "washes", [rising], log="x")],
+        [
+            *map(trajectory, CONDITIONS),
+            Panel("Washes rise with doubt", "believed noise factor, b", "washes", [rising], log="x"),
+        ],
     )
 
 
@@ -112,7 +160,9 @@ def findings(attempt: Reproduction) -> tuple[Figure, list[str]]:
     errors = {name: attempt.once(particle_error, name) for name in ("control", "OCD", "OCD with bias", "bias alone")}
     slopes = {name: np.polyfit(np.log(own.index), np.log(own), 1)[0] for name, own in errors.items()}
     sampled, exact = (washes(condition(attempt, "bias alone", method)).mean() for method in ("particles", "exact"))
-    lines = [line(own.index.to_numpy(), own.to_numpy(), f"{name}: slope {slopes[name]:.2f}") for name, own in errors.items()]
+    lines = [
+        line(own.index.to_numpy(), own.to_numpy(), f"{name}: slope {slopes[name]:.2f}") for name, own in errors.items()
+    ]
     figure = Figure(
         "Particles against the grid",
         "The error of the posterior mean against the number of particles. A well-behaved filter has a slope of −0.5.",
@@ -120,7 +170,9 @@ def findings(attempt: Reproduction) -> tuple[Figure, list[str]]:
         columns=1,
     )
     return figure, [
-        "Slope of the error in the number of particles, on logarithmic axes: " + ", ".join(f"{name} {slope:.2f}" for name, slope in slopes.items()) + ".",
+        "Slope of the error in the number of particles, on logarithmic axes: "
+        + ", ".join(f"{name} {slope:.2f}" for name, slope in slopes.items())
+        + ".",
         f"With bias alone, 1,000 particles give {sampled:.1f} washes and the grid {exact:.1f}. The exact belief drifts into "
         "a tail that holds no particles, and idle steps add no noise to refill it.",
     ]

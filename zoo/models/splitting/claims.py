@@ -22,7 +22,9 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         smooth = measure(condition(attempt, panel, noise=False))[0]
         note = f"{more.pop('note', '')} Without noise: {smooth:.3g}.".strip()
         measured = measure(condition(attempt, panel))
-        return Claim(f"Fig. {name}", paper, statistic, measured, tolerance, calibrated=panel[0] in "4568", note=note, **more)
+        return Claim(
+            f"Fig. {name}", paper, statistic, measured, tolerance, calibrated=panel[0] in "4568", note=note, **more
+        )
 
     def bad(first: int, last: int) -> tuple[str, Callable[[Impressions], Array]]:
         return f"P(Bad), trials {first} to {last}", lambda runs: over(runs.bad, first, last)
@@ -30,12 +32,36 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
     idealised = "largest P(Good), trials 1 to 14", lambda runs: runs.person(2)[:14].max(0)
     devalued = "trials with P(Bad) > 0.5", lambda runs: (runs.bad > 0.5).sum(0)
 
-    yield claim("4a, attribution", "A reliable cue explains poor behaviour away.", SHARE, lambda r: r.external_share, above(0.7))
+    yield claim(
+        "4a, attribution", "A reliable cue explains poor behaviour away.", SHARE, lambda r: r.external_share, above(0.7)
+    )
     yield claim("4a, prediction", "The cue lets behaviour be predicted.", TRACKING, lambda r: r.tracking, above(0.7))
-    yield claim("4b", "A cue that does not change shows that the change is internal.", SHARE, lambda r: r.external_share, below(0.3))
-    yield claim("4c, attribution", "With no cue, the attribution is mixed.", SHARE, lambda r: r.external_share, near(0.5, 0.2))
-    yield claim("4c, prediction", "Predictions follow behaviour, with a lag.", TRACKING, lambda r: r.tracking, above(0.4), note="They are damped.")
-    yield claim("5b, switch", "A small Bad prior brings devaluation from about trial 15.", SWITCH, lambda r: r.switch, near(15, 4), partly=below(40))
+    yield claim(
+        "4b",
+        "A cue that does not change shows that the change is internal.",
+        SHARE,
+        lambda r: r.external_share,
+        below(0.3),
+    )
+    yield claim(
+        "4c, attribution", "With no cue, the attribution is mixed.", SHARE, lambda r: r.external_share, near(0.5, 0.2)
+    )
+    yield claim(
+        "4c, prediction",
+        "Predictions follow behaviour, with a lag.",
+        TRACKING,
+        lambda r: r.tracking,
+        above(0.4),
+        note="They are damped.",
+    )
+    yield claim(
+        "5b, switch",
+        "A small Bad prior brings devaluation from about trial 15.",
+        SWITCH,
+        lambda r: r.switch,
+        near(15, 4),
+        partly=below(40),
+    )
     yield claim("5b, persistence", "The devaluation lasts although behaviour improves.", *bad(46, 48), above(0.5))
     yield claim(
         "5b, pessimism",
@@ -62,9 +88,25 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         note=f"With no split prior (6a): {integrated:.2f}; in 6b: {condition(attempt, '6b').extremity.mean():.2f}.",
     )
     yield claim("6b, idealisation", "Good behaviour brings idealisation.", *idealised, above(0.5))
-    yield claim("6b, devaluation", "Bad behaviour (trials 15 to 22 here) then brings devaluation.", SWITCH, lambda r: r.switch, Range(15, 24), partly=below(46))
-    yield claim("6c, idealisation", "With larger split priors, good behaviour brings idealisation.", *idealised, above(0.5))
-    yield claim("6c, devaluation", "Devaluation follows, after trial 20.", SWITCH, lambda r: r.switch, Range(15, 24), partly=below(46))
+    yield claim(
+        "6b, devaluation",
+        "Bad behaviour (trials 15 to 22 here) then brings devaluation.",
+        SWITCH,
+        lambda r: r.switch,
+        Range(15, 24),
+        partly=below(46),
+    )
+    yield claim(
+        "6c, idealisation", "With larger split priors, good behaviour brings idealisation.", *idealised, above(0.5)
+    )
+    yield claim(
+        "6c, devaluation",
+        "Devaluation follows, after trial 20.",
+        SWITCH,
+        lambda r: r.switch,
+        Range(15, 24),
+        partly=below(46),
+    )
     yield claim("6c, stability", "That devaluation is stable.", *bad(25, 48), above(0.5))
     yield claim(
         "6c, flicker",
@@ -73,16 +115,53 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         lambda r: r.flicker * (over(r.bad, 25, 48) > 0.5),
         above(5),
     )
-    yield claim("7a", "Leaving devaluation takes better behaviour than entering it.", "behaviour at the return minus behaviour at the switch", lambda r: r.hysteresis, above(0.2))
+    yield claim(
+        "7a",
+        "Leaving devaluation takes better behaviour than entering it.",
+        "behaviour at the return minus behaviour at the switch",
+        lambda r: r.hysteresis,
+        above(0.2),
+    )
     balanced = devalued[1](condition(attempt, "7a")).mean()
     both = f"With both kinds of circumstance (7a): {balanced:.1f}."
-    yield claim("7b", "Ulterior motives without excuses give a negativity bias.", *devalued, above(round(balanced + 3)), note=both)
-    yield claim("7c", "Excuses without ulterior motives give a positivity bias.", *devalued, below(round(balanced - 3)), note=both)
+    yield claim(
+        "7b",
+        "Ulterior motives without excuses give a negativity bias.",
+        *devalued,
+        above(round(balanced + 3)),
+        note=both,
+    )
+    yield claim(
+        "7c",
+        "Excuses without ulterior motives give a positivity bias.",
+        *devalued,
+        below(round(balanced - 3)),
+        note=both,
+    )
     varies = "This varies widely from run to run."
-    yield claim("8b, devaluation", "With a partly reliable cue, devaluation still occurs.", *bad(25, 40), above(0.5), note=varies)
-    yield claim("8b, recovery", "It is reversed, at about trial 45.", "last trial with P(Bad) > 0.5 (0 if none)", lambda r: r.last_devalued, Range(28, 47), note=varies)
+    yield claim(
+        "8b, devaluation",
+        "With a partly reliable cue, devaluation still occurs.",
+        *bad(25, 40),
+        above(0.5),
+        note=varies,
+    )
+    yield claim(
+        "8b, recovery",
+        "It is reversed, at about trial 45.",
+        "last trial with P(Bad) > 0.5 (0 if none)",
+        lambda r: r.last_devalued,
+        Range(28, 47),
+        note=varies,
+    )
     yield claim("8c, prevention", "A reliable cue prevents devaluation.", *bad(25, 40), below(0.3))
-    yield claim("8c, insight", "The passing bad intent is still seen.", "mean intention from 0 to 4, trials 21 to 30", lambda r: over(r.mean_state("internal"), 21, 30), below(1))
+    yield claim(
+        "8c, insight",
+        "The passing bad intent is still seen.",
+        "mean intention from 0 to 4, trials 21 to 30",
+        lambda r: over(r.mean_state("internal"), 21, 30),
+        below(1),
+    )
     without, certain = walk(attempt, "bad", 0.0), walk(attempt, "bad", 1.0)
     for panel, what, ends in (
         ("9a", "learning rate", (without.learning_rate, certain.learning_rate)),
@@ -99,7 +178,9 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         )
     yield claim("S4a", "Bad luck is read as bad character.", *bad(16, 35), above(0.5))
     yield claim("S4b", "A cue to the circumstances prevents that.", *bad(16, 35), below(0.2))
-    yield claim("S4c", "A larger Bad prior overrides the cue.", *bad(16, 35), above(0.5), partly=above(0.15), note=varies)
+    yield claim(
+        "S4c", "A larger Bad prior overrides the cue.", *bad(16, 35), above(0.5), partly=above(0.15), note=varies
+    )
     yield claim(
         "S5",
         "Split priors that can be learned grow softer.",

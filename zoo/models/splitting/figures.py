@@ -75,12 +75,19 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     )
     priors = np.linspace(0, 1, 11)
     runs = {agent: [walk(attempt, agent, float(prior)) for prior in priors] for agent in ("bad", "good")}
-    rates = [line(priors, np.array([r.learning_rate.mean() for r in own]), f"{agent} agent") for agent, own in runs.items()]
-    doubts = [line(priors, np.array([r.uncertainty.mean() for r in own]), f"{agent} agent") for agent, own in runs.items()]
+    rates = [
+        line(priors, np.array([r.learning_rate.mean() for r in own]), f"{agent} agent") for agent, own in runs.items()
+    ]
+    doubts = [
+        line(priors, np.array([r.uncertainty.mean() for r in own]), f"{agent} agent") for agent, own in runs.items()
+    ]
     yield Figure(
         "Figure 9",
         "As the Bad prior grows, beliefs about a bad agent grow more rigid and more certain, and those about a good "
         "agent less so. Means of 240 runs.",
-        [Panel("a. Learning rate", "ψ_Bad", "learning rate", rates), Panel("b. Uncertainty", "ψ_Bad", "entropy (nats)", doubts)],
+        [
+            Panel("a. Learning rate", "ψ_Bad", "learning rate", rates),
+            Panel("b. Uncertainty", "ψ_Bad", "entropy (nats)", doubts),
+        ],
     )
     yield from study.figures(attempt)

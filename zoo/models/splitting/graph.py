@@ -150,5 +150,7 @@ def binary_behaviour() -> Network:
     """The same for any task in which the other simply behaves well or badly, once a trial."""
     net = hidden_causes(range(11), epochs=1)
     meaning = "1 if the other behaved badly"
-    net.chance("harm", [0, 1], lambda p: harm_table(0.5, p), parents=["internal", "external"], observed=True, meaning=meaning)
+    net.chance(
+        "harm", [0, 1], lambda p: harm_table(0.5, p), parents=["internal", "external"], observed=True, meaning=meaning
+    )
     return net

@@ -59,7 +59,9 @@ class Impressions:
 
     @property
     def external_share(self) -> Array:
-        inner, outer = (over(mean, 1, 7) - over(mean, 21, 30) for mean in map(self.mean_state, ("internal", "external")))
+        inner, outer = (
+            over(mean, 1, 7) - over(mean, 21, 30) for mean in map(self.mean_state, ("internal", "external"))
+        )
         return outer / (inner + outer)
 
     @property
@@ -110,7 +112,9 @@ class Impressions:
 
 def watch(attempt: Reproduction, schedule: str, noise: bool = True, runs: int = 200, **values: Any) -> Impressions:
     model = attempt.model.with_task("impressions").with_values(**values)
-    columns = model.run(runs, seed=attempt.seed, method=attempt.method, columns=COLUMNS, design=Schedule(schedule, noise))
+    columns = model.run(
+        runs, seed=attempt.seed, method=attempt.method, columns=COLUMNS, design=Schedule(schedule, noise)
+    )
     table = model.declaration.tables["behaviour"][0, ..., 0]
     return Impressions(columns, table.reshape(5, 5, -1, 11)[:, NEUTRAL].mean(1) @ BEHAVIOURS)
 

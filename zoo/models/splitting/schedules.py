@@ -29,7 +29,11 @@ class Schedule:
             for move in rng.choice([-1, 0, 1], 95, p=[0.01, 0.98, 0.01]):
                 levels.append(min(4, max(0, levels[-1] + move)))
             return np.array(levels) if self.name == "bad_walk" else 4 - np.array(levels), steady
-        return {"fall": (FALL_AND_RISE, steady), "bad_luck": (steady, FALL_AND_RISE), "phases": (GOOD_THEN_BAD, steady)}[self.name]
+        return {
+            "fall": (FALL_AND_RISE, steady),
+            "bad_luck": (steady, FALL_AND_RISE),
+            "phases": (GOOD_THEN_BAD, steady),
+        }[self.name]
 
     def __call__(self, rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
         if self.name == "ramp":

@@ -51,14 +51,22 @@ class Cohort:
 
 def fit_cohort(attempt: Reproduction, generator: str, people: int) -> Cohort:
     full = attempt.model.with_task("moral")
-    models = {"splitting": full, "splitting-integrated": full.fix(psi_split=0.0, psi_bad=0.5), "splitting-split": full.fix(psi_split=1.0, pi_s1=0.5)}
+    models = {
+        "splitting": full,
+        "splitting-integrated": full.fix(psi_split=0.0, psi_bad=0.5),
+        "splitting-split": full.fix(psi_split=1.0, pi_s1=0.5),
+    }
     models["hgf"] = zoo.load("hgf", like=full)
     truth = synthetic_people(models[generator], people, attempt.seed)
     data = synthetic_data(models[generator], truth, people, attempt.seed, None, None)
-    fits = {name: model.fit(data, starts=attempt.size(8, 4), seed=attempt.seed).estimates for name, model in models.items()}
+    fits = {
+        name: model.fit(data, starts=attempt.size(8, 4), seed=attempt.seed).estimates for name, model in models.items()
+    }
     columns = ("prior_rating", "rating", "harm", "p_internal", "predicted_internal", "predicted_harm")
     run = full.run(seed=attempt.seed, columns=columns, **truth) if generator == "splitting" else {}  # type: ignore[arg-type]
-    return Cohort(pd.DataFrame(truth), fits["splitting"], pd.DataFrame({name: own["bic"] for name, own in fits.items()}), run)
+    return Cohort(
+        pd.DataFrame(truth), fits["splitting"], pd.DataFrame({name: own["bic"] for name, own in fits.items()}), run
+    )
 
 
 def cohort(attempt: Reproduction, generator: str = "splitting") -> Cohort:
@@ -68,25 +76,75 @@ def cohort(attempt: Reproduction, generator: str = "splitting") -> Cohort:
 def claims(attempt: Reproduction) -> Iterator[Claim]:
     own = cohort(attempt)
     with np.errstate(all="ignore"):
-        others = ", ".join(f"{name} {np.corrcoef(scale(own.truth[name]), scale(own.estimates[name]))[0, 1]:.2f}" for name, scale in (("pi_o1", np.log), ("pi_s1", np.log), ("psi_ext", np.array)))
+        others = ", ".join(
+            f"{name} {np.corrcoef(scale(own.truth[name]), scale(own.estimates[name]))[0, 1]:.2f}"
+            for name, scale in (("pi_o1", np.log), ("pi_s1", np.log), ("psi_ext", np.array))
+        )
     for name, paper in (("psi_bad", 0.64), ("psi_split", 0.74)):
         found = own.truth[name].corr(own.estimates[name])
-        yield Claim(f"Recovery of {name}", f"It is recovered with r = {paper}.", "Pearson's r over 145 people", found, above(paper), above(0.5), note=f"{SYNTHETIC} The others recover poorly: {others}.")
+        yield Claim(
+            f"Recovery of {name}",
+            f"It is recovered with r = {paper}.",
+            "Pearson's r over 145 people",
+            found,
+            above(paper),
+            above(0.5),
+            note=f"{SYNTHETIC} The others recover poorly: {others}.",
+        )
     for rival, paper in RIVALS.items():
         note = f"{SYNTHETIC} The full model made these data, so this shows the direction and is no test."
-        yield Claim(f"BIC against {rival}", f"The full model is better by {paper}.", "difference in BIC", own.bic[rival] - own.bic["splitting"], above(0), note=note)
+        yield Claim(
+            f"BIC against {rival}",
+            f"The full model is better by {paper}.",
+            "difference in BIC",
+            own.bic[rival] - own.bic["splitting"],
+            above(0),
+            note=note,
+        )
     tables = {name: cohort(attempt, name).bic for name in ("splitting", *RIVALS)}
     picked = ", ".join(f"{name} {(bic.idxmin(axis=1) == name).sum()} of {len(bic)}" for name, bic in tables.items())
     right = sum(bic.mean().idxmin() == name for name, bic in tables.items())
-    yield Claim("Model recovery", "The models can be told apart.", "cohorts of four whose mean BIC picks their generator", right, above(4), above(3), note=f"{SYNTHETIC} By person: {picked}.")
+    yield Claim(
+        "Model recovery",
+        "The models can be told apart.",
+        "cohorts of four whose mean BIC picks their generator",
+        right,
+        above(4),
+        above(3),
+        note=f"{SYNTHETIC} By person: {picked}.",
+    )
     for name in ("psi_bad", "psi_split"):
         test = ttest_ind(*(own.estimates[name][own.group == number] for number in (1, 0)))
-        claim = Claim(f"Fig. 11b, {name}", "It is higher in BPD.", "t of the estimates, BPD against non-BPD", test.statistic, above(1.98), above(-1.98))
-        yield replace(claim, caveat="The difference is built into the synthetic cohort, and with 20 patients a test finds it only sometimes.")
+        claim = Claim(
+            f"Fig. 11b, {name}",
+            "It is higher in BPD.",
+            "t of the estimates, BPD against non-BPD",
+            test.statistic,
+            above(1.98),
+            above(-1.98),
+        )
+        yield replace(
+            claim,
+            caveat="The difference is built into the synthetic cohort, and with 20 patients a test finds it only sometimes.",
+        )
     extra = own.uncertainty[0] - own.uncertainty[1]
     means = [extra[own.group == number].mean() for number in (0, 1)]
-    yield Claim("Fig. 11c", "A bad agent is judged with more uncertainty than a good one.", "entropy for the bad minus the good agent, non-BPD", means[0], above(0.05), note=SYNTHETIC)
-    yield Claim("Fig. 11c, BPD", "That effect is weaker in BPD.", "the same difference, BPD minus non-BPD", means[1] - means[0], below(0), note=SYNTHETIC)
+    yield Claim(
+        "Fig. 11c",
+        "A bad agent is judged with more uncertainty than a good one.",
+        "entropy for the bad minus the good agent, non-BPD",
+        means[0],
+        above(0.05),
+        note=SYNTHETIC,
+    )
+    yield Claim(
+        "Fig. 11c, BPD",
+        "That effect is weaker in BPD.",
+        "the same difference, BPD minus non-BPD",
+        means[1] - means[0],
+        below(0),
+        note=SYNTHETIC,
+    )
 
 
 def figures(attempt: Reproduction) -> Iterator[Figure]:
@@ -94,11 +152,17 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     members = {name: own.group == number for number, name in enumerate(GROUPS)}
 
     def histogram(title: str, ratings: Array) -> Panel:
-        shares = {name: np.bincount(given := ratings[:, who][ratings[:, who] >= 0], minlength=11) / len(given) for name, who in members.items()}
+        shares = {
+            name: np.bincount(given := ratings[:, who][ratings[:, who] >= 0], minlength=11) / len(given)
+            for name, who in members.items()
+        }
         return Panel(title, "rating", "share", [bars(bins, share, name) for name, share in shares.items()])
 
     def by_group(title: str, ylabel: str, labels: list[str], values: Array) -> Panel:
-        layers = [bars(labels, values[:, who].mean(1), name, values[:, who].std(1) / who.sum() ** 0.5) for name, who in members.items()]
+        layers = [
+            bars(labels, values[:, who].mean(1), name, values[:, who].std(1) / who.sum() ** 0.5)
+            for name, who in members.items()
+        ]
         return Panel(title, "", ylabel, layers)
 
     agents, psis = ["bad agent", "good agent"], ["psi_bad", "psi_split"]
@@ -118,5 +182,13 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     for letters, agent, ratings in zip(("ab", "cd"), agents, own.by_agent(own.run["rating"]), strict=True):
         asked = np.flatnonzero(ratings[:, 0] >= 0)
         means = [line(asked + 1, 10 * ratings[asked][:, who].mean(1), name) for name, who in members.items()]
-        panels += [histogram(f"{letters[0]}. Ratings of the {agent}", ratings), Panel(f"{letters[1]}. Over time", "choices seen", "mean rating", means, (0, 100))]
-    yield Figure("Figure 12, synthetic", "An analogue on the same synthetic cohort: ratings of each agent by group.", panels, columns=2)
+        panels += [
+            histogram(f"{letters[0]}. Ratings of the {agent}", ratings),
+            Panel(f"{letters[1]}. Over time", "choices seen", "mean rating", means, (0, 100)),
+        ]
+    yield Figure(
+        "Figure 12, synthetic",
+        "An analogue on the same synthetic cohort: ratings of each agent by group.",
+        panels,
+        columns=2,
+    )

@@ -19,7 +19,9 @@ RATINGS = [Rating("internal", "prior_rating", opening=True), Rating("internal")]
 def moral() -> ObserverTask:
     example = {"money": [3.0, 12.0, 6.0], "shocks": [10.0, 6.0, 14.0], "harm": [1, 1, 0]}
     network = graph.moral_inference()
-    return ObserverTask(network, RATINGS, trials=96, design=dilemmas, blocks=True, cohort=cohort, example=example, **SHARED)
+    return ObserverTask(
+        network, RATINGS, trials=96, design=dilemmas, blocks=True, cohort=cohort, example=example, **SHARED
+    )
 
 
 def impressions(schedule: str = "fall", noise: bool = True) -> ObserverTask:

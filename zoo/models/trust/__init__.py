@@ -16,5 +16,9 @@ model = Model(
         method="optimistic",
     ),
     Path(graph.__file__),
-    sliders={"prior_antisocial": [0.1, 0.3, 0.5, 0.7, 0.9], "beta": [0.02, 0.05, 0.1], "esteem_prosocial": [0.1, 0.31, 0.6, 1.0]},
+    sliders={
+        "prior_antisocial": [0.1, 0.3, 0.5, 0.7, 0.9],
+        "beta": [0.02, 0.05, 0.1],
+        "esteem_prosocial": [0.1, 0.31, 0.6, 1.0],
+    },
 )

@@ -46,7 +46,14 @@ def game(name: str, prior: Any, learning: Carry | None, **parameters: Parameter)
     net = Network(name, **GAME, **parameters)
     net.chance("type", TYPES, prior, learning=learning, meaning="what kind of person the other is")
     net.decision("move", MOVES, meaning="the investor's move")
-    net.chance("reply", MOVES, lambda p: softmax(other_utility(p)), parents=["type", "move"], observed=True, meaning="the other's move")
+    net.chance(
+        "reply",
+        MOVES,
+        lambda p: softmax(other_utility(p)),
+        parents=["type", "move"],
+        observed=True,
+        meaning="the other's move",
+    )
     return net
 
 
@@ -71,7 +78,9 @@ def agent() -> Agent:
         theta=Parameter(1.0, (0.01, 100), "rate of the prior on precision", "θ", log=True),
         sweeps=Parameter(16, (1, 10_000), "iterations of the scheme", "N", whole=True),
         carry=Parameter("exact", meaning="which posterior becomes the next prior", choices=("exact", "variational")),
-        goals=Parameter("belief_weighted", meaning="whether goals follow beliefs", choices=("belief_weighted", "fixed")),
+        goals=Parameter(
+            "belief_weighted", meaning="whether goals follow beliefs", choices=("belief_weighted", "fixed")
+        ),
         lapse=LAPSE,
     )
     beliefs.utility("worth", own_utility, parents=["type", "move", "reply"], meaning="money and esteem")

@@ -1,0 +1,32 @@
+"""`python -m benchmarks [NAME ...]` times each job beside its peer, in a process of its own, and prints a table."""
+
+import importlib
+import multiprocessing
+import sys
+from concurrent.futures import ProcessPoolExecutor
+
+NETWORKS = ("alarm", "hepar2", "insurance", "andes", "water", "pigs")
+JOBS = {name: ("networks", "marginals", name) for name in NETWORKS} | {
+    "agents": ("agents", "delusion"),
+    "filters": ("filters", "volatility"),
+    "fits": ("fits", "one_by_one"),
+    "hierarchy": ("fits", "hierarchical"),
+}
+
+
+def run(module: str, function: str, *arguments: str) -> list:
+    return list(getattr(importlib.import_module(f"benchmarks.{module}"), function)(*arguments))
+
+
+if __name__ == "__main__":
+    print(
+        "| Work | Peer | Ours, first (s) | Ours, warm (s) | Peer (s) | Ratio | Peak MiB |\n|---|---|---|---|---|---|---|"
+    )
+    worker = importlib.import_module("benchmarks.__main__").run
+    for name in sys.argv[1:] or JOBS:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+            for work, peer, first, warm, theirs, memory in pool.submit(worker, *JOBS[name]).result():
+                print(
+                    f"| {work} | {peer} | {first:.3g} | {warm:.3g} | {theirs:.3g} | {theirs / warm:.1f} | {memory:.0f} |",
+                    flush=True,
+                )
