@@ -20,13 +20,15 @@ def run(module: str, function: str, *arguments: str) -> list:
 
 if __name__ == "__main__":
     print(
-        "| Work | Peer | Ours, first (s) | Ours, warm (s) | Peer (s) | Ratio | Peak MiB |\n|---|---|---|---|---|---|---|"
+        "| Work | Peer | Ours, first (s) | Ours, warm (s) | Peer (s) | Ratio | Peak MiB "
+        "|\n|---|---|---|---|---|---|---|"
     )
     worker = importlib.import_module("benchmarks.__main__").run
     for name in sys.argv[1:] or JOBS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
             for work, peer, first, warm, theirs, memory in pool.submit(worker, *JOBS[name]).result():
                 print(
-                    f"| {work} | {peer} | {first:.3g} | {warm:.3g} | {theirs:.3g} | {theirs / warm:.1f} | {memory:.0f} |",
+                    f"| {work} | {peer} | {first:.3g} | {warm:.3g} | {theirs:.3g} | {theirs / warm:.1f} | "
+                    f"{memory:.0f} |",
                     flush=True,
                 )

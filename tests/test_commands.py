@@ -18,7 +18,11 @@ def python(code):
 
 
 def test_help_and_listing_import_neither_jax_nor_pgmpy():
-    code = "import sys; from zoo.cli import app; [app([word], standalone_mode=False) for word in ('--help', 'list')]; print({'jax', 'pgmpy'} & set(sys.modules))"
+    code = (
+        "import sys; from zoo.cli import app\n"
+        "for word in ('--help', 'list'): app([word], standalone_mode=False)\n"
+        "print({'jax', 'pgmpy'} & set(sys.modules))"
+    )
     printed = python(code).stdout
     assert printed.endswith("set()\n")
     assert all(name in printed for name in MODELS)

@@ -131,7 +131,7 @@ def test_without_a_grid_compare_names_its_reference():
         numpyro.sample("y", dist.Normal(x, 1))
 
     model = StateSpace(lambda p: numpyro.sample("x", dist.Normal(0, 1)), step, ["y"])
-    with pytest.raises(ModelError, match="'exact' does not suit this model. These do: particles"):
+    with pytest.raises(ModelError, match=r"'exact' does not suit this model. These do: particles"):
         graphs.infer(model, {"y": [1.0]})
     assert graphs.compare(model, {"y": [1.0, 2.0]}).reference == "particles with 100,000 particles"
 

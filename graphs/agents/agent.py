@@ -76,6 +76,7 @@ class Agent(Paired):
         check_count("The number of trials", trials, 1_000_000)
         scheme, steps = choose(self.mind.methods, method or next(iter(self.mind.methods))), self.world.count_steps()
         sizes, series = self.world.blueprint.sizes, {}
+        shape: tuple[int, ...]
         for name, value in (given or {}).items():
             if name in sizes:
                 numbers, shape = np.asarray(value), (trials, steps)

@@ -67,7 +67,9 @@ class KLControl:
 
 
 class Player:
-    def __init__(self, mind: KLControl, beliefs: Blueprint, optimism: float, values: Values, memory: dict[str, Array]):
+    def __init__(
+        self, mind: KLControl, beliefs: Blueprint, optimism: float, values: Values, memory: dict[str, Array]
+    ) -> None:
         self.mind, self.beliefs, self.values, self.memory = mind, beliefs, values, memory
         self.settings = (values(mind.shape), values(mind.rate), values.option(mind.sweeps), optimism)
 

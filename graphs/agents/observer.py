@@ -81,7 +81,7 @@ def observe(
 ) -> Trial:
     """Run successive trials for a batch of agents; every array of the result gains a first axis for the trial.
 
-    Evidence has the `shape` (trial, step, agent). Where `resets` (trial, agent) is true, the trial starts from the declared tables.
+    Evidence has the `shape` (trial, step, agent). Where `resets` (trial, agent) is true, learning starts afresh.
     """
     if not scheme.traceable:
         raise ModelError(

@@ -61,8 +61,9 @@ class Perception:
     ) -> None:
         self.senses, self.scheme, self.agents = senses, scheme, agents
         self.policies, steps = len(next(iter(plans.values()))), beliefs.steps or 1
-        bound, weights = {}, {}
-        for key, node, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in senses.factors):
+        bound: dict[str, Array] = {}
+        weights: dict[str, Array] = {}
+        for key, _, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in senses.factors):
             for target, source in ((bound, numbers[key]), (weights, counts[key][None] if key in counts else None)):
                 if source is not None and any(parent.name in plans for parent in rule.parents):
                     target[key] = jnp.stack(
@@ -105,11 +106,11 @@ class Perception:
         step, passing = len(self.blocks) - 1, self.scheme.passing
         scopes = [tuple((name, step) for name in scope) for scope in self.senses.parts]
         block = list(map(Factor, scopes, self.blocks[step]))
-        self.sites = [site._replace(evidence=[block]) if site.variable[1] == step else site for site in self.sites]  # type: ignore[index]
+        self.sites = [site._replace(evidence=[block]) if site.variable[1] == step else site for site in self.sites]
         flattened = passing.flatten(self.lower)
         swept, energy, _ = passing.run(self.sites, flattened)
         self.lower = [jnp.where(live, new, old) for new, old in zip(swept, flattened, strict=True)]
-        return {site.variable: belief for site, belief in zip(self.sites, self.lower, strict=True)}, energy  # type: ignore[misc]
+        return {site.variable: belief for site, belief in zip(self.sites, self.lower, strict=True)}, energy
 
     def _smooth(self) -> tuple[dict[Variable, Array], Array]:
         steps, signals = self.problem.steps, {}

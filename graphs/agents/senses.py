@@ -76,7 +76,8 @@ class Senses:
         )
         if self.states * widest > MOST_PAIRS:
             raise ModelError(
-                f"Expected free energy sums over {self.states:,} joint states with up to {widest:,} joint outcomes each, "
+                f"Expected free energy sums over {self.states:,} joint states with up to {widest:,} joint "
+                "outcomes each, "
                 f"and the limit is {MOST_PAIRS:,} pairs. Use fewer or smaller factors and outcomes."
             )
         possible = [

@@ -178,7 +178,8 @@ class Store(DiscreteBayesianNetwork):
     def _mirror_all(self) -> None:
         name = self.name
         nx.DiGraph.clear(self)
-        self.name, self.cpds, self._mirrored = name, [], {}
+        self.cpds: list[Any] = []
+        self.name, self._mirrored = name, {}
         for node in self._declared.values():
             self._mirror(node)
         self._mark_in_step()
@@ -215,7 +216,7 @@ class Store(DiscreteBayesianNetwork):
             raise
 
     def _is_mirror(self, cpd: Any) -> bool:
-        return self._mirrored.get(cpd.variable) is cpd and cpd.values is cpd.declared_values
+        return cpd.values is getattr(cpd, "declared_values", None) and self._mirrored.get(cpd.variable) is cpd
 
 
 def own_tables(node: Node) -> Node:

@@ -28,11 +28,11 @@ def axes(blueprint: Blueprint, node: Node, rule: Rule) -> Axes:
 def labelled(table: Array, named: Axes) -> pd.DataFrame:
     """One column for each state of the last axis, and one row for each combination of the others."""
     *parents, (name, states) = named
-    rows = pd.MultiIndex.from_product([s for _, s in parents], names=[n for n, _ in parents]) if parents else None
+    rows: Any = pd.MultiIndex.from_product([s for _, s in parents], names=[n for n, _ in parents]) if parents else None
     columns = pd.Index(states, name=name, tupleize_cols=False)
     return pd.DataFrame(
         table.reshape(-1, len(states)), rows.get_level_values(0) if len(parents) == 1 else rows, columns
-    )  # type: ignore[union-attr]
+    )
 
 
 def _by_position(table: Any, named: Axes) -> Any:

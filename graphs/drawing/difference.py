@@ -54,7 +54,7 @@ def difference(old: Any, new: Any) -> list[Sketch]:
 
 def changes(panels: list[Sketch]) -> list[str]:
     """The marks in words, once for all steps."""
-    found = {}
+    found: dict[str, None] = {}
     for sketch in panels:
         glyphs, where = sketch.glyphs, f"{sketch.title}: " * bool(sketch.title)
         found |= dict.fromkeys(f"{where}{glyph.mark} the node {glyph.role}" for glyph in glyphs.values() if glyph.mark)

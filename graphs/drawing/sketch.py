@@ -121,7 +121,7 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
     given = read_evidence(network, evidence, None if network.steps else len(sketch.step_labels) or None)
     for glyph in sketch.glyphs.values():
         series, states = given.series.get(glyph.role, ()), network.blueprint[glyph.role].states
-        value = series[glyph.step or 0, 0] if (glyph.step or 0) < len(series) else np.nan
+        value: Any = series[glyph.step or 0, 0] if (glyph.step or 0) < len(series) else np.nan
         glyph.observed = bool(value >= 0 if states else not np.isnan(value))
         if glyph.observed:
             glyph.note = f"= {states[value]}" if states else f"= {value:.3g}"

@@ -44,8 +44,8 @@ def from_arrays(
     zeta: float = 3.0,
     tau: float = 4,
     erp: float = 4,
-    factors: Mapping[str, Sequence[str]] | None = None,
-    outcomes: Mapping[str, Sequence[str]] | None = None,
+    factors: Mapping[str, Sequence[Any]] | None = None,
+    outcomes: Mapping[str, Sequence[Any]] | None = None,
 ) -> Agent:
     """An active-inference agent from SPM's arrays, numbered from 0.
 
@@ -63,8 +63,8 @@ def from_arrays(
     for letter, given, model in (("C", C, A), ("D", D, B), ("a", a, A), ("b", b, B), ("d", d, B)):
         if given is not None and len(given) != len(model):
             raise ModelError(f"{letter} must hold {len(model)} arrays, not {len(given)}.")
-    factors = factors or {f"state{f + 1}": range(1, size + 1) for f, size in enumerate(sizes)}  # type: ignore[misc]
-    outcomes = outcomes or {f"outcome{g + 1}": range(1, len(own) + 1) for g, own in enumerate(A)}  # type: ignore[misc]
+    factors = factors or {f"state{f + 1}": range(1, size + 1) for f, size in enumerate(sizes)}
+    outcomes = outcomes or {f"outcome{g + 1}": range(1, len(own) + 1) for g, own in enumerate(A)}
     controls = {f"{name}_control": np.shape(own)[-1] for name, own in zip(factors, B, strict=True)}
     arrays = {"A": A, "B": B, "D": D, "C": [np.reshape(own, (len(own), -1)) for own in C]}
     parameters = {

@@ -58,7 +58,8 @@ def to_network(name: str, entries: Sequence[Entry]) -> Network:
         for parent in entry.parents:
             if parent not in sizes:
                 raise unknown("parent", parent, sizes, f"of node '{entry.name}'")
-        table, states = None, () if entry.kind == "utility" else tuple(entry.states)
+        table: Array = None
+        states = () if entry.kind == "utility" else tuple(entry.states)
         if entry.kind != "decision":
             shape = [sizes[parent] for parent in entry.parents] + ([len(states)] if entry.kind == "chance" else [])
             if entry.numbers is None:

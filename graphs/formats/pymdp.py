@@ -54,7 +54,8 @@ def to_pymdp(model: Any) -> dict[str, Any]:
         own = [parent.name for parent in node.rule.parents if parent.name in plans]
         if len(own) > 1 or not node.first or node.first.parents or not all(parent.lag for parent in node.rule.parents):
             raise ModelError(
-                f"In pymdp, '{node.name}' needs a prior with no parents, and can follow only the previous step and one control."
+                f"In pymdp, '{node.name}' needs a prior with no parents, "
+                "and can follow only the previous step and one control."
             )
         controls.append(plans[own[0]] if own else np.zeros_like(next(iter(plans.values()))))
     preferences = [(node.rule.parents[0].name, tables[node.name]) for node in blueprint.of_kind("utility")]

@@ -129,7 +129,7 @@ def to_csv(table: pd.DataFrame, target: object = None, separator: str = ",") -> 
             risky := {c: as_text(c) for c in column.dropna().unique() if as_text(c) is not c}
         ):
             safe.isetitem(place, column.astype(object).replace(risky))
-    return safe.to_csv(target, sep=separator, index=False, lineterminator="\n", encoding="utf-8")  # type: ignore[call-overload]
+    return safe.to_csv(target, sep=separator, index=False, lineterminator="\n", encoding="utf-8")
 
 
 def separator_for(path: str | os.PathLike[str]) -> str:

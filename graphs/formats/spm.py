@@ -116,7 +116,7 @@ def _agent(trial: Struct) -> Agent:
     arrays = _arrays(trial)
     factors = _names(trial, "Bname", arrays.get("B") or arrays["b"], set())
     outcomes = _names(trial, "Aname", arrays.get("A") or arrays["a"], set(factors or ()))
-    return from_arrays(**arrays, factors=factors, outcomes=outcomes)  # type: ignore[arg-type]
+    return from_arrays(**arrays, factors=factors, outcomes=outcomes)
 
 
 def read(path: str | os.PathLike[str]) -> Agent:
@@ -137,11 +137,11 @@ def _nodes(agent: Agent) -> dict[str, list[str]]:
 
 def _given(agent: Agent, trial: Struct, opening: dict[str, Any]) -> dict[str, Array]:
     """One trial's parameter values, and the states, outcomes and actions that it fixes."""
-    arrays, steps, given = _arrays(trial), agent.world.count_steps(), {}
+    arrays, steps = _arrays(trial), agent.world.count_steps()
     for name in ("V", "tau", "erp"):
         if not np.array_equal(arrays[name], opening[name]):
             raise ModelError(f"The field '{name}' differs from the first trial's, which is not supported.")
-    given |= {name: min(arrays[name], 1e300) for name in ("alpha", "beta", "eta", "zeta")}
+    given: dict[str, Array] = {name: min(arrays[name], 1e300) for name in ("alpha", "beta", "eta", "zeta")}
     given |= {"E": arrays["E"]} if "E" in arrays else {}
     for letter in "ABCD":
         listed = arrays.get(letter, arrays.get(letter.lower(), []) if letter in "AB" else [])

@@ -15,7 +15,7 @@ def read(path: Path) -> tuple[str, list[Entry]]:
     networks = markup.parse(path, "bif").findall("network")
     if len(networks) != 1:
         raise ModelError(f"It must hold one <NETWORK>, not {len(networks)}.")
-    entries = []
+    entries: list[Entry] = []
     for variable in networks[0].iterfind("variable"):
         name, kind = "".join(markup.texts(variable, "name")), variable.get("type", "nature").lower()
         if not name:

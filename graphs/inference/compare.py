@@ -20,7 +20,11 @@ from graphs.inference.posterior import Posterior
 
 SMALLEST_PROBABILITY = 1e-12
 """Keeps the divergence finite when a sampler never visits a rare state."""
-STRONGER = {"nuts": {"draws": 5000}, "particles": {"particles": 100_000}, "importance": {"samples": 1_000_000}}
+STRONGER: dict[str, dict[str, Any]] = {
+    "nuts": {"draws": 5000},
+    "particles": {"particles": 100_000},
+    "importance": {"samples": 1_000_000},
+}
 """The settings of the reference where there is no exact answer."""
 
 

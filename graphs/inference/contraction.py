@@ -6,6 +6,7 @@ import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -27,9 +28,7 @@ class Contraction:
     sizes: Axes
 
     @staticmethod
-    def of(
-        scopes: Sequence[Sequence[Hashable]], result: Sequence[Hashable], sizes: Mapping[Hashable, int]
-    ) -> Contraction:
+    def of(scopes: Sequence[Sequence[Hashable]], result: Sequence[Hashable], sizes: Mapping[Any, int]) -> Contraction:
         union = dict.fromkeys([*result, *(variable for scope in scopes for variable in scope)])
         number = {variable: index for index, variable in enumerate(union)}.__getitem__
         operands = tuple(tuple(map(number, scope)) for scope in scopes)

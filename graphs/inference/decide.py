@@ -42,11 +42,11 @@ class Decision:
 
 
 class Solver:
-    def __init__(self, problem: Problem, tables: dict[str, Array]) -> None:
+    def __init__(self, problem: Problem) -> None:
         self.problem, blueprint = problem, problem.blueprint
         self.factors = {(f.node.name, f.step): problem.factor(f) for f in problem.families()}
         self.payoffs = [
-            Factor(f.scope, at(tables[f.key], f.step)) for f in blueprint.unrolled(problem.steps, "utility")
+            Factor(f.scope, at(problem.tables[f.key], f.step)) for f in blueprint.unrolled(problem.steps, "utility")
         ]
 
     def weigh(self, policies: dict[Any, Factor], keep: tuple) -> tuple[Array, Array]:
@@ -58,9 +58,9 @@ class Solver:
             flat = Factor(scope, np.zeros((*shape(scope), 1)))
             mass, joints = sum_product([*factors, flat], [scope], scale=Logarithms)
             (joint,) = Logarithms.conditioned(joints, mass)
-            axes, kept = [*range(len(scope)), ...], [*range(len(keep)), ...]
-            worth = worth + np.einsum(joint, axes, payoff.values, [*map(scope.index, payoff.scope), ...], kept)
-        return np.einsum(joint, axes, kept), worth
+            named: list[Any] = [[*map(scope.index, own), ...] for own in (scope, payoff.scope, keep)]
+            worth = worth + np.einsum(joint, named[0], payoff.values, named[1], named[2])
+        return np.einsum(joint, named[0], named[2]), worth
 
     def respond(self, decision: Family, policies: dict[Any, Factor]) -> tuple[Array, Array, Array]:
         """The best options given the other policies, all options' utilities, and the total expected utility."""
@@ -146,7 +146,9 @@ def decide(model: Any, evidence: Any = None, *, steps: int | None = None) -> Dec
             raise ModelError(
                 f"The evidence on {listing(sorted(later))} follows the decision '{name}', so give that too."
             )
-    solver, choices, settled = Solver(problem, problem.tables), {}, {}
+    solver = Solver(problem)
+    choices: dict[Any, Array] = {}
+    settled: dict[Any, Factor] = {}
     for group in solving_order(graph, open_ones, set(observed)):
         choices |= solver.solve_together([decisions[name] for name in open_ones if name in group], settled)
         settled = {own: solver.policy(decisions[blueprint.label(own)], choice) for own, choice in choices.items()}

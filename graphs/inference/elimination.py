@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 from graphs.inference.contraction import Contraction
 
@@ -42,7 +43,7 @@ class Plan:
 
 
 def elimination_order(
-    scopes: Sequence[Scope], sizes: Mapping[Hashable, int], jitter: random.Random | None = None
+    scopes: Sequence[Scope], sizes: Mapping[Any, int], jitter: random.Random | None = None
 ) -> tuple[list[Hashable], int]:
     """Greedy weighted min-fill; returns the order and the total size of its cliques."""
     names = list(dict.fromkeys(variable for scope in scopes for variable in scope))
@@ -89,7 +90,7 @@ def elimination_order(
     return order, cost
 
 
-def best_order(scopes: Sequence[Scope], sizes: Mapping[Hashable, int]) -> list[Hashable]:
+def best_order(scopes: Sequence[Scope], sizes: Mapping[Any, int]) -> list[Hashable]:
     order, cost = elimination_order(scopes, sizes)
     if WORTH_MORE_TRIES < cost < 2**34:
         tries = [elimination_order(scopes, sizes, random.Random(seed)) for seed in range(TRIES)]
@@ -98,7 +99,7 @@ def best_order(scopes: Sequence[Scope], sizes: Mapping[Hashable, int]) -> list[H
 
 
 class _Builder:
-    def __init__(self, scopes: Sequence[Scope], sizes: Mapping[Hashable, int]) -> None:
+    def __init__(self, scopes: Sequence[Scope], sizes: Mapping[Any, int]) -> None:
         self.sizes = sizes
         self.scopes = list(scopes)
         self.factors = len(scopes)
@@ -191,7 +192,7 @@ class _Builder:
 
 
 def plan(
-    scopes: Sequence[Scope], sizes: Mapping[Hashable, int], queries: Sequence[Scope] = (), left_out: Sequence[int] = ()
+    scopes: Sequence[Scope], sizes: Mapping[Any, int], queries: Sequence[Scope] = (), left_out: Sequence[int] = ()
 ) -> Plan:
     """A plan for the total of a product of factors, and its unnormalised marginal over each query.
 

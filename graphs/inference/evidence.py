@@ -144,6 +144,6 @@ def _series(blueprint: Blueprint, columns: dict[tuple[str, int], Array], steps: 
             series[name] = np.full((steps, cases), -1 if name in blueprint.sizes else np.nan)
         series[name][step] = codes
     for name, default in default_inputs(blueprint, steps).items():
-        own = series.get(name, default)
+        own: Array = series.get(name, default)
         series[name] = np.where(np.isnan(own), default[: len(own)], own)
     return series

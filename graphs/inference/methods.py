@@ -13,7 +13,7 @@ from graphs.inference.marginal import Marginal
 from graphs.inference.mean_field import MeanField
 
 ALL_METHODS = ("exact", "loopy", "mean-field", "marginal", "optimistic", "importance", "particles", "nuts")
-NETWORK_SCHEMES: dict[str, type] = {scheme.name: scheme for scheme in (Exact, Loopy, MeanField, Marginal, Importance)}
+NETWORK_SCHEMES: dict[str, Any] = {scheme.name: scheme for scheme in (Exact, Loopy, MeanField, Marginal, Importance)}
 
 
 def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: Any) -> Any:

@@ -56,7 +56,7 @@ class Round:
             product(self.spread(problem.factor(f)) for f in families if f.node.name in self.hidden) * self.ones()
         )[:, 0, 0]
         self.likelihood = product(self.spread(tables[name]) for name in self.outcomes) * self.ones()
-        utility = sum(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
+        utility: Array = sum(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
         wanted = self.xp.exp(utility - utility.max((1, 2), keepdims=True))
         weight = self.prior if goals_follow_belief else self.xp.ones_like(self.prior) / len(self.prior)
         self.log_goals = log(weight, LOG_OF_ZERO)[:, None, None] + log(

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphs.arrays import Array, folded, largest_change, namespace, normalise, product, repeat, softmax, total
 from graphs.inference.sum_product import Factor, expect
@@ -21,7 +21,7 @@ Block = Sequence[Factor]
 class Site(NamedTuple):
     """One hidden variable and the sources of its messages."""
 
-    variable: Hashable
+    variable: Any
     forward: Factor
     backward: Sequence[Factor] = ()
     evidence: Sequence[Block] = ()

@@ -33,7 +33,7 @@ class Posterior(Mapping[str, Any]):
     A continuous node gives a `Continuous`.
     """
 
-    def __init__(self, method: str, index: pd.Index | None, log_evidence: Array, diagnostics: dict[str, Array]):
+    def __init__(self, method: str, index: pd.Index | None, log_evidence: Array, diagnostics: dict[str, Array]) -> None:
         self.method = method
         self.index = index
         self._log_evidence = log_evidence

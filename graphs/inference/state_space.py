@@ -225,7 +225,8 @@ def infer_state_space(
     needed = cases * steps * count * (3 + sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden))
     if needed > MOST_CELLS:
         raise ModelError(
-            f"{cases:,} cases of {steps:,} steps at {count:,} points need {needed / 2**27:.3g} GiB, and the limit is {MOST_CELLS / 2**27:g} GiB."
+            f"{cases:,} cases of {steps:,} steps at {count:,} points need {needed / 2**27:.3g} GiB, "
+            f"and the limit is {MOST_CELLS / 2**27:g} GiB."
         )
     shared = Particles(scheme.particles, scheme.resampling, scheme.threshold) if sampling else scheme
     keys = np.array(

@@ -222,13 +222,14 @@ def infer_program(function: Callable, evidence: Any, scheme: Any) -> WeightedPos
         raise ModelError("For a NumPyro program, every row of a table must observe the same sites.")
     if not cases[0].latent:
         raise ModelError("The program has no unobserved sample site to infer.")
-    engine = {"exact": Program.grid, "nuts": Program.nuts, "importance": Program.importance}[scheme.name]
+    engine: Any = {"exact": Program.grid, "nuts": Program.nuts, "importance": Program.importance}[scheme.name]
     with running("the program"):
-        results = [engine(case, scheme) for case in cases]  # type: ignore[operator]
+        results = [engine(case, scheme) for case in cases]
     points, weights, log_evidence, health = jax.tree.map(lambda *parts: np.stack(parts), *results)
     if log_evidence is not None and not np.isfinite(log_evidence).all():
         raise ModelError(
-            f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, at every point tried."
+            f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, "
+            "at every point tried."
         )
     points = {name: own[:, None] for name, own in points.items()}
     return WeightedPosterior(scheme.name, index, log_evidence, health, cases[0].sites, points, weights[:, None])

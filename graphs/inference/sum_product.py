@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -92,7 +92,7 @@ def _cached_plan(
     queries: tuple[Scope, ...],
     left_out: tuple[int, ...],
 ) -> Plan:
-    sizes: Mapping[Hashable, int] = {
+    sizes: Mapping[Any, int] = {
         variable: size
         for scope, shape in zip(scopes, shapes, strict=True)
         for variable, size in zip(scope, shape, strict=True)
@@ -140,7 +140,7 @@ def spread(vector: Array, axis: int, axes: int) -> Array:
     return vector.reshape(*[1] * axis, len(vector), *[1] * (axes - axis - 1), *vector.shape[1:])
 
 
-def expect(factor: Factor, beliefs: Mapping[Hashable, Array], keep: Sequence[Hashable] = ()) -> Array:
+def expect(factor: Factor, beliefs: Mapping[Any, Array], keep: Sequence[Hashable] = ()) -> Array:
     """Average a factor under independent beliefs about each variable that is not kept."""
     values, axes = factor.values, len(factor.scope)
     for axis in reversed(range(axes)):

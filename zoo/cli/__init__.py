@@ -11,7 +11,8 @@ from zoo.catalogue import blame_user_file
 from zoo.cli import fitting, models, queries, simulations
 
 app = typer.Typer(
-    help="Probabilistic models for computational psychiatry. MODEL is a name from `zoo list`, a Python file, or a network file.",
+    help="Probabilistic models for computational psychiatry. MODEL is a name from `zoo list`, a Python file, "
+    "or a network file.",
     add_completion=False,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,

@@ -130,7 +130,7 @@ def fit(
         "method": method,
     }
     if together:
-        sampling = {"chains": chains, "warmup": warmup, "draws": draws, "quick": estimate == "quick"}
+        sampling: dict[str, Any] = {"chains": chains, "warmup": warmup, "draws": draws, "quick": estimate == "quick"}
         found = opened.fit_group(
             read, groups=group or (), covariates=covariate or (), condition=condition, **sampling, **common
         )

@@ -35,7 +35,8 @@ def simulate(
     if "settled" in table and not table["settled"].all():
         shared.warn(
             [
-                f"The method did not converge, collapsed or left its grid on {(~table['settled']).mean():.1%} of trials; see the column 'settled'."
+                f"The method did not converge, collapsed or left its grid on {(~table['settled']).mean():.1%} of "
+                "trials; see the column 'settled'."
             ]
         )
     if out:
@@ -143,10 +144,12 @@ def reproduce(
         for claim in () if as_json else tables[-1].itertuples():
             spread = f" (SD {shown(claim.sd)}, n = {claim.runs})" * (claim.runs > 1)
             print(
-                f"{claim.model}, {claim.claim}: {claim.verdict.upper()}{' (calibrated)' * (claim.basis == 'calibrated')}"
+                f"{claim.model}, {claim.claim}: "
+                f"{claim.verdict.upper()}{' (calibrated)' * (claim.basis == 'calibrated')}"
             )
             print(
-                f"  {claim.paper}\n  {claim.statistic}: {shown(claim.value)}{spread}; tolerance {claim.tolerance}. {claim.note}".rstrip(),
+                f"  {claim.paper}\n  {claim.statistic}: {shown(claim.value)}{spread}; "
+                f"tolerance {claim.tolerance}. {claim.note}".rstrip(),
                 flush=True,
             )
     table = pd.concat(tables, ignore_index=True)

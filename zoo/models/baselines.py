@@ -146,7 +146,7 @@ def _hgf(task: Task) -> LearningRule:
 
     def cohort(rng: np.random.Generator, people: int) -> dict[str, Array]:
         omegas = {f"omega{block}": rng.uniform(-5, -2, people) for block in blocks}
-        return omegas | {f"beta{block}": np.exp(rng.uniform(*np.log([0.2, 1.5]), people)) for block in blocks}
+        return omegas | {f"beta{block}": np.exp(rng.uniform(np.log(0.2), np.log(1.5), people)) for block in blocks}
 
     parameters = {f"omega{block}": Parameter(-3.5, (-8, 1), "log volatility", "ω", free=True) for block in blocks}
     parameters |= {

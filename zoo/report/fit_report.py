@@ -17,6 +17,7 @@ from zoo.report.pages import page
 from zoo.report.plots import plot
 from zoo.study.figures import Figure, Panel, bars, line, points
 from zoo.study.fitting import Fit
+from zoo.study.hierarchy import GroupFit
 from zoo.study.records import record, write_record
 
 FILES = ("estimates.csv", "beliefs.csv", "report.html", "record.json", "group.csv", "posterior.nc")
@@ -56,7 +57,8 @@ def predictive_figures(fit: Fit) -> Iterator[Figure]:
         ends = [by_person.min(axis=None), by_person.max(axis=None)]
         yield Figure(
             f"Predictive check of {name}",
-            f"The data beside {REPLICATES} replicates, with two standard deviations. Each replicate draws parameters from "
+            f"The data beside {REPLICATES} replicates, with two standard deviations. "
+            "Each replicate draws parameters from "
             "the posterior, or its Gaussian approximation, and then each response given the real trials before it.",
             [
                 Panel(
@@ -108,7 +110,7 @@ def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
     pictures = [(figure, base64.b64encode(image_bytes(plot(figure), "svg")).decode()) for figure in figures]
     made = record("fit", fit.model, fit.settings | {"free": fit.likelihood.space.names})
     made |= {"data_sha256": fit.data.digest, "data": fit.data.understood, "warnings": fit.warnings}
-    group = getattr(fit, "group", None)
+    group = fit.group if isinstance(fit, GroupFit) else None
     with writing_folder(folder, FILES) as draft:
         to_csv(fit.estimates, draft / "estimates.csv")
         to_csv(fit.beliefs, draft / "beliefs.csv")
@@ -116,6 +118,6 @@ def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
         (draft / "report.html").write_text(
             page("fit.html", fit=fit, pictures=pictures, record=made, group=group), "utf-8"
         )
-        if group is not None:
-            to_csv(group.reset_index(), draft / "group.csv")
-            fit.draws.to_netcdf(draft / "posterior.nc", engine="h5netcdf")  # type: ignore[attr-defined]
+        if isinstance(fit, GroupFit):
+            to_csv(fit.group.reset_index(), draft / "group.csv")
+            fit.draws.to_netcdf(draft / "posterior.nc", engine="h5netcdf")

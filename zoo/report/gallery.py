@@ -85,7 +85,8 @@ def build(
     specs = list(dict.fromkeys([*([] if only else [*MODELS, *VARIANTS]), *extra]))
     if not specs:
         raise ModelError("Name the models to build pages for.")
-    folders, summaries, jobs = {}, {}, {}
+    folders: dict[Path, str] = {}
+    summaries, jobs = {}, {}
     for spec in specs:
         model = load(spec)
         folder = site / slug(model.name)

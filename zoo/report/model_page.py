@@ -103,7 +103,8 @@ def prose(model: Model, source: str) -> tuple[Markup, Markup]:
 
 def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the page shows of the paper, and what the index says of it."""
-    assert (paper := model.paper)
+    paper = model.paper
+    assert paper
     usual = model.reproduction(None, seed, full)
     attempts = {method: usual.by(method) for method in (paper.method, "exact")}
     tables = {
@@ -188,7 +189,8 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
         shown_at=", ".join(f"{name} = {value}" for name, value in (model.showcase or model.values).items()),
         diagram=Markup(svg[svg.index("<svg") :]),
         diagram_width=diagram["width"],
-        diagram_text=f"The graph, with the nodes {listing(dict.fromkeys(glyph.role for own in panels for glyph in own.glyphs.values()))}.",
+        diagram_text="The graph, with the nodes "
+        f"{listing(dict.fromkeys(glyph.role for own in panels for glyph in own.glyphs.values()))}.",
         nodes=list(node_details(shown, panels)),
         explorer=explorer.explorer(shown, levels, grid) if levels else None,
         parameters=shown.parameter_table(),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Canvas
@@ -40,7 +42,7 @@ def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> Non
             places - 0.4 + (rank + 0.5) * width, layer.y, width, yerr=layer.spread, color=colour, label=layer.label
         )
         longest = max(len(line) for name in layer.x for line in str(name).splitlines())
-        slant = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if longest * len(places) > 52 else {}
+        slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if longest * len(places) > 52 else {}
         axes.set_xticks(places, list(map(str, layer.x)), size=7.5, **slant)
         axes.axhline(0, color="black", linewidth=0.6)
     else:

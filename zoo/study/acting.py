@@ -29,7 +29,7 @@ class Recorded(NamedTuple):
     column: str
     node: str
     step: int
-    codes: Mapping[Hashable, Hashable]
+    codes: Mapping[Any, Hashable]
     required: bool = True
 
 

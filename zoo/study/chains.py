@@ -179,7 +179,7 @@ class Chains:
         return totals.sum(1) + within + volume - np.asarray(self.energy(*self.upper(effects, log_spread, deviations)))
 
     def tow_people(self, parameter: int, adaptation: float) -> None:
-        """Move one parameter's effects and SD, while each person keeps their place in their own approximate posterior."""
+        """Move one parameter's effects and SD, while each person keeps their place in their approximate posterior."""
         step, (chains, terms, _) = self.group_step[parameter], self.effects.shape
         root = np.linalg.cholesky(self.guide.covariance[parameter :: self.size, parameter :: self.size])
         effects, log_spread = self.effects.copy(), self.log_spread.copy()

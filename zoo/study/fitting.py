@@ -59,7 +59,8 @@ class Fit:
 
     def follow(self, points: Array) -> dict[str, Array]:
         """Beliefs and response probabilities at each person's point, as (row of the data, [state], 1)."""
-        rows, found = self.data.rows, {}
+        rows = self.data.rows
+        found: dict[str, Array] = {}
         places = rows.groupby("person").indices
         for people, columns in self.likelihood.chunks(Rule.beliefs, points, np.arange(len(self.data))):
             own = np.concatenate([places[person] for person in people])

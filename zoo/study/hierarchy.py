@@ -146,7 +146,8 @@ def diagnosis(group: pd.DataFrame, person_r_hat: Array, diverging: Array) -> tup
         (
             not lost,
             "No transition diverged.",
-            f"{lost} of {diverging.size} transitions diverged, so part of the posterior may be missed. Fix a poorly identified parameter, or tighten its prior.",
+            f"{lost} of {diverging.size} transitions diverged, so part of the posterior may be missed. "
+            "Fix a poorly identified parameter, or tighten its prior.",
         ),
     )
     return [good for passed, good, _ in checks if passed], [bad for passed, _, bad in checks if not passed]
@@ -156,11 +157,11 @@ def as_tree(likelihood: Likelihood, units: Units, draws: dict[str, Array]) -> xr
     space, points, along = likelihood.space, np.moveaxis(draws["points"], -1, 0), ("chain", "draw")
     subjects = units.labels.iloc[units.active].astype(str).agg(" ".join, axis=1).to_list()
     steps = {name: np.arange(size) for name, size in zip(along, points.shape[1:3], strict=True)}
-    posterior = {name: ((*along, "subject"), own) for name, own in space.values(points).items()}
+    posterior: dict[str, Any] = {name: ((*along, "subject"), own) for name, own in space.values(points).items()}
     posterior |= {
         "effect": ((*along, "term", "parameter"), draws["effects"]),
         "spread": ((*along, "parameter"), draws["spread"]),
-    }  # type: ignore[dict-item]
+    }
     groups = {
         "posterior": xr.Dataset(posterior, steps | {"subject": subjects, "term": units.terms, "parameter": space.names})
     }
@@ -191,7 +192,8 @@ def fit_group(
 ) -> GroupFit:
     """`groups`, `covariates` and `condition` name columns of the data. `priors` are for the population's means.
 
-    Without `draws`, the chains run until they agree and have enough effective draws, up to 4,000 each. `quick` gives a Gaussian approximation in place of sampling, at about the cost of fitting people one by one.
+    Without `draws`, the chains run until they agree and have enough effective draws, up to 4,000 each.
+    `quick` gives a Gaussian approximation in place of sampling, at about the cost of fitting people one by one.
     """
     for what, count, least in (
         ("chains", chains, 1),

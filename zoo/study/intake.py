@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 import re
@@ -32,7 +33,7 @@ class Layout:
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
-    codes: Mapping[str, Mapping[Hashable, Hashable | None]] = field(default_factory=dict)
+    codes: Mapping[str, Mapping[Any, Hashable | None]] = field(default_factory=dict)
     scales: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     reverse: Sequence[str] = ()
     where: Mapping[str, Hashable] = field(default_factory=dict)
@@ -40,7 +41,7 @@ class Layout:
 
 @dataclass(frozen=True)
 class Data:
-    """`rows` is sorted by person and time: `person`, `position`, `trial`, `block`, `reset`, and each role in numbers."""
+    """`rows`, by person and time, holds `person`, `position`, `trial`, `block`, `reset`, and each role in numbers."""
 
     subjects: pd.Index
     rows: pd.DataFrame
@@ -146,7 +147,7 @@ def numbers(column: pd.Series, low: float = -np.inf, high: float = np.inf, blank
 
 def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
     """A role's column in numbers, and a description of its codes."""
-    declared = layout.codes.get(role.name)
+    declared: Any = layout.codes.get(role.name)
     if not role.codes or role.scale:
         if declared:
             column = column.where(
@@ -167,7 +168,7 @@ def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
     column = with_decimal_points(column) if all(isinstance(code, int | float) for code in role.codes) else column
     if declared is None and not role.response and set(role.codes) == {0, 1}:
         used = {to_number(value) for value in column.unique() if not is_blank(value)}
-        declared = SIGNED if used == {-1, 1} else None  # type: ignore[assignment]
+        declared = SIGNED if used == {-1, 1} else None
     codes = dict(declared or {code: code for code in role.codes})
     targets = [state_number(role.codes, code) for code in codes.values()]
     if None in targets:
@@ -181,6 +182,10 @@ def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
         else listing(codes)
     )
     return np.array([*targets, -1])[place], described
+
+
+def is_value(wanted: Any, cell: Any) -> bool:
+    return state_number([wanted], cell) == 0
 
 
 def natural(label: Any) -> tuple:
@@ -203,7 +208,8 @@ def arrange(rows: pd.DataFrame, subjects: list, rows_a_trial: int) -> pd.DataFra
         again = rows[repeats].iloc[0]
         same = rows.index[(rows[["person", "block", "trial"]] == again[["person", "block", "trial"]]).all(axis=1)]
         raise ModelError(
-            f"Row {same[1]} repeats trial {again['trial']:g} of subject {subjects[int(again['person'])]} from row {same[0]}. "
+            f"Row {same[1]} repeats trial {again['trial']:g} of subject {subjects[int(again['person'])]} from row "
+            f"{same[0]}. "
             "If trials restart in each block, name the column with the role 'block'."
         )
     restarts = rows.duplicated(["person", "trial"]).groupby(rows["person"].to_numpy()).transform("any").to_numpy()
@@ -255,9 +261,7 @@ def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
 def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str, str]) -> Data:
     table = table.dropna(how="all")
     for name, value in layout.where.items():
-        table = table[
-            converted(table[find_column(table, name)], lambda cell, value=value: state_number([value], cell) == 0, "")
-        ]  # type: ignore[misc]
+        table = table[converted(table[find_column(table, name)], functools.partial(is_value, value), "")]
     if table.empty:
         raise ModelError(
             "No rows are left" + "".join(f" with {name} = {value}" for name, value in layout.where.items()) + "."

@@ -59,7 +59,7 @@ class Rule(NamedTuple):
             lambda direction: jax.jvp(lambda own: self.follow(values, own, data)[0], (free,), (direction,)),
             out_axes=(None, 0),
         )(directions)
-        total = gradient = information = 0.0
+        total = gradient = information = jnp.zeros(())
         for name, own in probabilities.items():
             given = data[name] >= 0
             change = jnp.where(given[:, None], changes[name], 0.0)

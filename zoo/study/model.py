@@ -263,7 +263,7 @@ class Model:
         """One row a trial. A parameter may be given one value, or a list with one for each agent."""
         columns = self.run(agents, seed=seed, trials=trials, method=method, design=design, **values)
         model, batch, agents = self.batch(agents, values)
-        listed = {name: batch.varying[name] for name in values if np.ndim(batch.varying.get(name)) == 1}
+        listed = {name: batch.varying[name] for name in batch.varying if batch.varying[name].ndim == 1}
         return simulation.tidy(model.task, columns, np.arange(1, agents + 1), listed)
 
     def fit(self, data: Any, layout: Layout | None = None, **settings: Any) -> Fit:

@@ -194,6 +194,6 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
             )
 
         start = (points - shift)[:, first[:-1]].clip(-6, 6)
-        points = climb(objective, start[:, None], np.arange(units.people), "shrinking").point[:, units.person] + shift  # type: ignore[arg-type]
+        points = climb(objective, start[:, None], np.arange(units.people), "shrinking").point[:, units.person] + shift
     assert state is not None
     return state

@@ -1,4 +1,4 @@
-"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2024), for many points at once."""
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari et al. 2024), vectorised."""
 
 import numpy as np
 from scipy.special import logsumexp, softmax

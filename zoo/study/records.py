@@ -70,6 +70,7 @@ def read_record(path: Path, kind: str) -> dict[str, Any]:
             raise ModelError(f"It is not the record of a {kind}.")
         if content.get("version") != FORMAT_VERSION:
             raise ModelError(
-                f"It has format version {content.get('version')}, and this release reads {FORMAT_VERSION}. Upgrade beliefzoo."
+                f"It has format version {content.get('version')}, and this release reads {FORMAT_VERSION}. "
+                "Upgrade beliefzoo."
             )
     return content

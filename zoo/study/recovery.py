@@ -87,7 +87,7 @@ def synthetic_data(
     if design is None:
         return tidy(
             task, model.run(people, seed=seed, trials=trials, columns=roles, **truth), np.arange(people) + 1, {}
-        )  # type: ignore[arg-type]
+        )
     real = {
         name: own[:, np.arange(people) % len(design)]
         for name, own in design.padded(np.arange(len(design)), task.rows_a_trial).items()
@@ -101,7 +101,7 @@ def synthetic_data(
         for role in task.roles
         if role.name in given
     }
-    run = model.run(people, seed=seed, trials=len(real["reset"]), columns=roles, given=given, **truth)  # type: ignore[arg-type]
+    run = model.run(people, seed=seed, trials=len(real["reset"]), columns=roles, given=given, **truth)
     run |= {role.name: np.where(real[role.name] >= 0, run[role.name], -1) for role in task.roles if role.response}
     return tidy(task, run, np.arange(people) + 1, {})[real["present"].T.ravel()]
 

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from graphs.arrays import Array, draw
 from graphs.declare.network import Network
-from graphs.declare.parameters import Parameter, Values
+from graphs.declare.parameters import Values
 from graphs.errors import ModelError
 from graphs.inference.exact import Exact
 from zoo.study.model import Model
@@ -21,7 +21,7 @@ from zoo.study.task import LAPSE, Columns, Role, Task, with_lapse
 class LearningRule(NamedTuple):
     """For one person. `row` maps each role, and `block`, to its number on one trial; a missing one is -1 or NaN."""
 
-    parameters: Mapping[str, Parameter]
+    parameters: Mapping[str, Any]
     start: Callable[[Any], Any]
     """From the parameters to the state."""
     predict: Callable[[Any, Any, Columns, Role], Array]

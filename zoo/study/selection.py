@@ -89,7 +89,7 @@ def leave_one_out(fitted: Fit, seed: int) -> tuple[Array, Array]:
     for start in range(0, len(people), PEOPLE_AT_ONCE):
         own = np.arange(start, min(len(people), start + PEOPLE_AT_ONCE))
         draws = (modes[:, own, None] + np.einsum("pab,db->apd", roots[own], noise)).clip(-14, 14)
-        pointwise = {}
+        pointwise: dict[int, Array] = {}
         for jobs, logs in likelihood.chunks(Rule.pointwise, draws.reshape(size, -1), people[own].repeat(LOO_DRAWS)):
             pointwise.update(zip(jobs, logs.T, strict=True))
         for place, index in enumerate(own):
@@ -165,7 +165,8 @@ def select(
     }
     if len({(tuple(own), people[name].responses.sum()) for name, own in responses.items()}) > 1:
         raise ModelError(
-            f"The models must explain the same responses, but {'; '.join(f'{n} explains {listing(own)}' for n, own in responses.items())}."
+            "The models must explain the same responses, but "
+            f"{'; '.join(f'{n} explains {listing(own)}' for n, own in responses.items())}."
         )
     fits = {name: fit(model, people[name], starts=starts, seed=seed) for name, model in named.items()}
     estimates = {name: own.estimates[own.estimates["n"] > 0] for name, own in fits.items()}
@@ -211,7 +212,8 @@ def select(
             }
             columns["loo_unreliable"] = unreliable.sum(1) / table.loc[ranked, "responses"].to_numpy()
             notes.append(
-                f"The unit of LOO is {LOO_UNIT}. loo_unreliable is the share of terms with Pareto k above {psis.UNRELIABLE_SHAPE}."
+                f"The unit of LOO is {LOO_UNIT}. loo_unreliable is the share of terms with Pareto k above "
+                f"{psis.UNRELIABLE_SHAPE}."
             )
         table = table.join(pd.DataFrame(columns, ranked)).sort_values("bic", kind="stable")
     tests = ratio_tests({name: fits[name] for name in ranked})

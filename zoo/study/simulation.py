@@ -42,7 +42,10 @@ def selected(columns: Columns, wanted: Iterable[str]) -> Columns:
     """The wanted columns, in order. `measures` stands for all of the model's own, which can also be named singly."""
     measures, chosen = columns.get("measures", {}), OrderedDict[str, Array]()
     for name in wanted:
-        chosen |= measures if name == "measures" else {name: own[name] for own in (columns, measures) if name in own}
+        if name == "measures":
+            chosen |= measures
+        elif name in columns or name in measures:
+            chosen[name] = (columns | measures)[name]
     return chosen
 
 
@@ -118,7 +121,7 @@ def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:
             yield name, column.T.ravel()
 
 
-def tidy(task: Task, columns: Columns, subjects: Sequence, parameters: Mapping[str, Array]) -> pd.DataFrame:
+def tidy(task: Task, columns: Columns, subjects: Array, parameters: Mapping[str, Array]) -> pd.DataFrame:
     """One row a trial, in the form that a fit reads."""
     trials = len(next(iter(columns.values())))
     table = {"subject": np.repeat(subjects, trials), "trial": np.tile(np.arange(1, trials + 1), len(subjects))}

@@ -148,7 +148,7 @@ def sweep(
     keep_trials: bool = False,
     cluster: Any = None,
 ) -> Sweep:
-    """`grid` lists values, `ranges` are sampled by a Latin hypercube, and `priors` names parameters to draw from theirs.
+    """`grid` lists values, `ranges` are sampled by a Latin hypercube, and `priors` are drawn from their priors.
 
     With `out`, each finished part is stored, with its trials if `keep_trials`; the same call then resumes.
     """
@@ -207,7 +207,8 @@ def claim_folder(folder: Path, wanted: dict[str, Any]) -> None:
     ]
     if differing:
         raise ModelError(
-            f"{folder} holds a sweep with other settings ({listing(differing)}), so it cannot be resumed. Choose another folder."
+            f"{folder} holds a sweep with other settings ({listing(differing)}), so it cannot be resumed. "
+            "Choose another folder."
         )
 
 

@@ -197,7 +197,8 @@ def populations(attempt: Reproduction) -> Iterator[Claim]:
     interactions = ("a × |c|", "a × Dir(e)", "a × 1/β", "Dir(e) × 1/β")
     yield Claim(
         "Fig. 5E",
-        "Likelihood precision interacts with mood, habit resistance and policy precision, and the last two with each other.",
+        "Likelihood precision interacts with mood, habit resistance and policy precision, "
+        "and the last two with each other.",
         "smallest of those four standardised weights, in size",
         min(abs(weights[term]) for term in interactions),
         above(0.04),

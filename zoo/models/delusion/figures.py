@@ -63,17 +63,20 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     by_parameter = [scatter("C." if not i else "", plain, name, "correct") for i, name in enumerate(list(LABELS)[:4])]
     yield Figure(
         "Figure 2",
-        f"With a mostly truthful advisor, a habit of trust forms when habit resistance is low, and choices improve. {size}",
+        "With a mostly truthful advisor, a habit of trust forms when habit resistance is low, "
+        f"and choices improve. {size}",
         [course(attempt, "2A"), course(attempt, "2B"), *by_parameter],
     )
     yield Figure(
         "Figure 3",
-        "The advisor lies for 125 trials, then tells the truth. Habits together with imprecise feedback give false inferences.",
+        "The advisor lies for 125 trials, then tells the truth. "
+        "Habits together with imprecise feedback give false inferences.",
         [course(attempt, panel) for panel in ("3A", "3B", "3C")],
     )
     yield Figure(
         "Figure 4",
-        f"Negative mood lowers trust (A to C). Mood steers choices (D, E) and the direction of false inference (F). {size}",
+        "Negative mood lowers trust (A to C). Mood steers choices (D, "
+        f"E) and the direction of false inference (F). {size}",
         [
             *(course(attempt, panel) for panel in ("4A", "4B", "4C")),
             scatter("D. Consistent", moody, "mood", "correct"),

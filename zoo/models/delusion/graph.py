@@ -55,12 +55,12 @@ def network(
     name: str, affect: bool, advisor: Any, first_affect: Any, reliability: Any, learns: bool, **parameters: Any
 ) -> Network:
     net = Network(name, steps=3, **parameters)
-    transitions = {"learning": Counts(CONFIDENCE) if learns else None}
+    learning = Counts(CONFIDENCE) if learns else None
     senses: Any = {"observed": True, "learning": Counts(CONFIDENCE, over=FACTORS) if learns else None}
 
     def factor(name: str, states: Any, start: Any, table: Any, control: str | None, meaning: str) -> None:
         parents = [previous(name), *([previous(control)] if control else [])]
-        net.chance(name, states, table, parents=parents, first=first(start), meaning=meaning, **transitions)  # type: ignore[arg-type]
+        net.chance(name, states, table, parents=parents, first=first(start), meaning=meaning, learning=learning)
 
     net.decision("trust", ["trust", "distrust"], meaning="a mental act: how to take the advisor")
     net.decision("pick", COLOURS, meaning="the colour picked")

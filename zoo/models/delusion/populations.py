@@ -107,7 +107,7 @@ def simulate(attempt: Reproduction, setting: Setting, parameters: dict[str, Arra
         design=design,
         treatment_threshold=threshold,
         **parameters,
-    )  # type: ignore[arg-type]
+    )
     return Population(setting, parameters, run)
 
 

@@ -22,11 +22,12 @@ def judge(attempt: Reproduction, evidence: Array, **values: Any) -> tuple[Array,
     own = attempt.model.parameters.values
     varied = {name: values.get(name, own[name]) for name in ("hostile", "miss_cost", "evidence_precision")}
     shown, *settings = (np.atleast_1d(array) for array in np.broadcast_arrays(evidence, *varied.values()))
+    by_agent: Any = dict(zip(varied, settings, strict=True))
     run = attempt.model.run(
         trials=1,
         method=attempt.method,
         given={"evidence": shown[None]},
-        **dict(zip(varied, settings, strict=True)),
+        **by_agent,
     )
     return run["p_hypothesis"][0, 0], run["utility_accepted"][0]
 

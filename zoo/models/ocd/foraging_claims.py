@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphs.arrays import Array
-from zoo.study.claims import Claim, above, below
+from zoo.study.claims import Claim, Range, above, below
 from zoo.study.figures import Figure, Panel, line, mean_line
 from zoo.study.reproduction import Reproduction
 from zoo.study.task import Columns
@@ -29,11 +29,16 @@ def switches(run: Columns) -> Array:
     return np.diff(run["choice"], axis=0, prepend=run["choice"][:1]) != 0
 
 
-def contrast(name: str, paper: str, statistic: str, pair: list[Array], *limits: Any, **more: Any) -> Claim:
+def contrast(name: str, paper: str, statistic: str, pair: list[Array], tolerance: Range, **more: Any) -> Claim:
     control, ocd = pair
     note = f"Control {control.mean():.2f}, OCD {ocd.mean():.2f}. {more.pop('note', '')}".strip()
     return Claim(
-        name, paper, f"{statistic}, OCD minus control", ocd - control, *limits, note=note, **{"calibrated": True} | more
+        name,
+        paper,
+        f"{statistic}, OCD minus control",
+        ocd - control,
+        tolerance,
+        **{"calibrated": True, **more, "note": note},
     )
 
 
@@ -61,7 +66,8 @@ def reversal_claims(attempt: Reproduction) -> Iterator[Claim]:
         "share of trials 51 to 60 on the old cue",
         stuck,
         above(0.3),
-        note=f"Without habits: {unstuck[0].mean():.2f} and {unstuck[1].mean():.2f}. The contrast needs a = 1 and an early reversal.",
+        note=f"Without habits: {unstuck[0].mean():.2f} and {unstuck[1].mean():.2f}. "
+        "The contrast needs a = 1 and an early reversal.",
     )
     early, late = (switches(habitual[1])[span].mean(0) for span in (EARLY, LATE))
     yield Claim(

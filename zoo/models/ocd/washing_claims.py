@@ -119,7 +119,8 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         gap(truncation_aware=True) / gap(),
         near(1, 0.25),
         partly=above(0.15),
-        note=f"The gap is {gap():.1f}; from other starts and with a vague prior it is {', '.join(f'{own:.1f}' for own in others)}.",
+        note=f"The gap is {gap():.1f}; from other starts and with a vague prior it is "
+        f"{', '.join(f'{own:.1f}' for own in others)}.",
     )
 
 
@@ -173,6 +174,7 @@ def findings(attempt: Reproduction) -> tuple[Figure, list[str]]:
         "Slope of the error in the number of particles, on logarithmic axes: "
         + ", ".join(f"{name} {slope:.2f}" for name, slope in slopes.items())
         + ".",
-        f"With bias alone, 1,000 particles give {sampled:.1f} washes and the grid {exact:.1f}. The exact belief drifts into "
+        f"With bias alone, 1,000 particles give {sampled:.1f} washes and the grid {exact:.1f}. "
+        "The exact belief drifts into "
         "a tail that holds no particles, and idle steps add no noise to refill it.",
     ]

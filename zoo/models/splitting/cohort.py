@@ -24,6 +24,6 @@ def cohort(rng: np.random.Generator, people: int) -> dict[str, Array]:
         "psi_bad": beta(bad, 0.33),
         "psi_split": beta(split, 0.25),
         "psi_ext": rng.uniform(0.1, 0.9, people),
-        "pi_o1": np.exp(rng.uniform(*np.log([0.1, 1]), people)),
-        "pi_s1": np.exp(rng.uniform(*np.log([0.05, 0.5]), people)),
+        "pi_o1": np.exp(rng.uniform(np.log(0.1), 0, people)),
+        "pi_s1": np.exp(rng.uniform(np.log(0.05), np.log(0.5), people)),
     }

@@ -1,4 +1,4 @@
-"""The paper's fitting study, on synthetic cohorts. Its participants' data were not available. Fits use exact inference."""
+"""The paper's fitting study, with exact inference and on synthetic cohorts: its own data were not available."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -63,7 +63,7 @@ def fit_cohort(attempt: Reproduction, generator: str, people: int) -> Cohort:
         name: model.fit(data, starts=attempt.size(8, 4), seed=attempt.seed).estimates for name, model in models.items()
     }
     columns = ("prior_rating", "rating", "harm", "p_internal", "predicted_internal", "predicted_harm")
-    run = full.run(seed=attempt.seed, columns=columns, **truth) if generator == "splitting" else {}  # type: ignore[arg-type]
+    run = full.run(seed=attempt.seed, columns=columns, **truth) if generator == "splitting" else {}
     return Cohort(
         pd.DataFrame(truth), fits["splitting"], pd.DataFrame({name: own["bic"] for name, own in fits.items()}), run
     )
@@ -125,7 +125,8 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         )
         yield replace(
             claim,
-            caveat="The difference is built into the synthetic cohort, and with 20 patients a test finds it only sometimes.",
+            caveat="The difference is built into the synthetic cohort, "
+            "and with 20 patients a test finds it only sometimes.",
         )
     extra = own.uncertainty[0] - own.uncertainty[1]
     means = [extra[own.group == number].mean() for number in (0, 1)]

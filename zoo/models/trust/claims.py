@@ -188,7 +188,8 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     ]
     yield Figure(
         "Figure 3",
-        "One round. The optimistic belief moves before any evidence, and after being exploited (cd) it moves against it.",
+        "One round. The optimistic belief moves before any evidence, "
+        "and after being exploited (cd) it moves against it.",
         [
             Panel(
                 "B. Belief",
@@ -211,7 +212,8 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
 
     yield Figure(
         "Figure 4",
-        "Thirty-two rounds with an antisocial partner: belief in that type grows, cooperation fades, and precision rises.",
+        "Thirty-two rounds with an antisocial partner: belief in that type grows, cooperation fades, "
+        "and precision rises.",
         [
             course("A. Belief", "P(antisocial)", run["antisocial_carried"]),
             course("B. Cooperation", "P(cooperate)", run["p_choice"][:, 0]),

@@ -16,7 +16,7 @@ MOVES = ("cooperate", "defect")
 COOPERATION = np.array([1, -1])
 """A player gains esteem by cooperating, and loses it by defecting."""
 
-GAME = {
+GAME: dict[str, Any] = {
     "beta": Parameter(0.05, (0.001, 1), "weight of money against esteem", "β", free=True, log=True),
     "esteem_prosocial": Parameter(0.31, (-5, 5), "esteem of the prosocial type", "e₀", free=True),
     "esteem_antisocial": Parameter(-0.09, (-5, 5), "esteem of the antisocial type", "e₁", free=True),
@@ -42,7 +42,7 @@ def other_utility(p: Any) -> Array:
     return money(p.payoff_other, p) + esteem(p) * COOPERATION
 
 
-def game(name: str, prior: Any, learning: Carry | None, **parameters: Parameter) -> Network:
+def game(name: str, prior: Any, learning: Carry | None, **parameters: Any) -> Network:
     net = Network(name, **GAME, **parameters)
     net.chance("type", TYPES, prior, learning=learning, meaning="what kind of person the other is")
     net.decision("move", MOVES, meaning="the investor's move")
