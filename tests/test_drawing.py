@@ -16,6 +16,8 @@ from graphs.drawing.render import outline
 from graphs.drawing.sketch import sketches
 from zoo.catalogue import MODELS, VARIANTS
 from zoo.report import diagrams
+from zoo.report.plots import plot
+from zoo.study.figures import Figure, Panel, line
 
 
 def words(svg):
@@ -86,3 +88,9 @@ def test_notebooks_get_diagrams_and_tables():
     assert "worldview" in words(model._repr_svg_())
     assert "<td" in graphs.infer(model, {"evidence": 5})._repr_html_()
     assert "mean-field" in graphs.compare(model)._repr_html_()
+
+
+def test_a_logarithmic_panel_shows_all_of_its_line():
+    panel = Panel("", "n", "error", [line(np.array([100, 10_000]), np.array([1.2, 0.02]))], log="xy")
+    low, high = plot(Figure("errors", "", [panel])).axes[0].get_ylim()
+    assert 0.005 < low < 0.02 < 1.2 < high

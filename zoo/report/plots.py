@@ -56,12 +56,13 @@ def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> Non
 def draw_panel(axes: Axes, panel: Panel, with_key: bool) -> None:
     for number, layer in enumerate(panel.layers):
         draw_layer(axes, layer, number, [own for own in panel.layers if own.kind == layer.kind])
-    axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel, ylim=panel.ylim)
     if panel.levels:
         axes.set_yticks(range(len(panel.levels)), panel.levels, size=7.5)
     for name in panel.log:
         axes.set(**{f"{name}scale": "log"})
         log_axis(getattr(axes, f"{name}axis"))
+    # After the scales, since it freezes the limits.
+    axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel, ylim=panel.ylim)
     labels = axes.get_legend_handles_labels()[1]
     columns = max(1, min(len(labels), 40 // (max(map(len, labels), default=0) + 4)))
     rows = -(-len(labels) // columns)

@@ -18,4 +18,4 @@ def loose_transitions(agent: graphs.Agent) -> None:
     )
 
 
-model = zoo.load("delusion").variant(loose_transitions)
+model = zoo.load("delusion").variant(loose_transitions, likelihood_precision=0.75, mood=-1.0)
