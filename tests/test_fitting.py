@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import numpyro
@@ -179,7 +180,8 @@ def test_the_hierarchical_posterior_matches_plain_nuts(two_groups):
 def test_results_open_in_arviz_with_the_same_loo(two_groups, tmp_path):
     import arviz
 
-    fit = two_groups[2]
+    # ArviZ's versions round the tail's length, 3 √draws, differently. With 3,600 draws it is whole.
+    fit = replace(two_groups[2], draws=two_groups[2].draws.isel(draw=slice(900)))
     fit.save(tmp_path / "fit")
     for opened in (fit.to_arviz(), arviz.from_netcdf(tmp_path / "fit/posterior.nc")):
         theirs = arviz.loo(opened, pointwise=True, reff=1.0)
