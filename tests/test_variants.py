@@ -100,12 +100,15 @@ def test_a_persistent_advisor_is_trusted_without_any_habit():
 
 
 @pytest.mark.slow
-def test_loose_transitions_protect_against_false_inference():
-    rigid, loose = (
-        zoo.load(name, likelihood_precision=0.75, mood=-1).simulate(32)["false_inference"].mean()
-        for name in ("delusion", "delusion-loose-transitions")
-    )
-    assert loose < rigid / 2
+def test_loose_transitions_end_false_inference_only_under_exact_inference():
+    def false_inferences(method):
+        table = zoo.load("delusion-loose-transitions").simulate(32, method=method, transition_precision=[1.0, 0.6] * 16)
+        loose, rigid = table.groupby("transition_precision")["false_inference"].mean()
+        assert rigid > 0.2
+        return loose / rigid
+
+    assert false_inferences("exact") == 0
+    assert false_inferences("marginal") > 0.5
 
 
 def test_carrying_the_belief_makes_reversal_quick():

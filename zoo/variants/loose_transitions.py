@@ -1,4 +1,7 @@
-"""Taking a stance no longer settles what the advisor is, which loosens the hold of a habit on belief."""
+"""Taking a stance no longer settles what the advisor is. Under exact inference that ends the false inferences, once the
+stance is less precise than the feedback. Under the paper's scheme, shown here, it changes almost nothing: a slight lean
+still grows into near certainty.
+"""
 
 import graphs
 import zoo
@@ -9,7 +12,7 @@ def loose_transitions(agent: graphs.Agent) -> None:
     beliefs = agent.beliefs
     beliefs.parameter(
         transition_precision=graphs.Parameter(
-            0.8, (0.5, 1), "how surely the advisor matches the stance", "b", free=True
+            0.6, (0.5, 1), "how surely the advisor matches the stance", "b", free=True
         )
     )
     certain = beliefs.table_function("advisor")
