@@ -14,6 +14,7 @@ from support import close
 import zoo
 from zoo.catalogue import MODELS
 from zoo.study import psis
+from zoo.study.climbing import step
 from zoo.study.hierarchy import diagnose
 from zoo.study.intake import read_data
 from zoo.study.likelihood import Likelihood
@@ -44,8 +45,8 @@ def test_simulations_go_straight_into_fits_whose_gradients_match_finite_differen
     size, people = len(likelihood.space), np.arange(2)
     point = np.random.default_rng(0).uniform(-1, 1, (size, 2))
     _, gradient, information = likelihood.slopes(point, people)
-    for axis, step in enumerate(1e-5 * np.eye(size)[..., None]):
-        above, below = (likelihood.slopes(point + sign * step, people)[0] for sign in (1, -1))
+    for axis, nudge in enumerate(1e-5 * np.eye(size)[..., None]):
+        above, below = (likelihood.slopes(point + sign * nudge, people)[0] for sign in (1, -1))
         close(gradient[axis], (above - below) / 2e-5, 1e-5 * (1 + abs(gradient).max()))
     assert np.linalg.eigvalsh(information.T).min() > -1e-9
     cli("fit", name, "data.csv", "--starts", 1, "--out", "fit")
@@ -296,3 +297,9 @@ def test_a_saved_fit_keeps_ids_as_text_and_is_not_replaced_unasked(cli, tmp_path
     assert (record["version"], record["settings"]["seed"], len(record["data_sha256"])) == (1, 0, 64)
     assert "exists already" in cli("fit", "chance", "data.csv", "--out", "fit", status=2).err
     cli("fit", "chance", "data.csv", "--out", "fit", "--force")
+
+
+def test_a_step_is_found_where_the_curvature_is_huge_and_singular():
+    point, promise = step(np.zeros((1, 2)), np.ones((1, 2)), np.full((1, 2, 2), 1e14), np.array([1e-5]))
+    assert (point > 0).all()
+    close(promise, [0.5e-14], 1e-16)

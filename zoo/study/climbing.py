@@ -37,13 +37,18 @@ class Summit(NamedTuple):
     converged: Array
 
 
+def solvable(matrices: Array) -> Array:
+    """With a slightly larger diagonal: next to a huge curvature, a fixed ridge is lost to rounding."""
+    return matrices * (1 + 1e-12 * np.eye(matrices.shape[-1]))
+
+
 def step(point: Array, gradient: Array, curvature: Array, damping: Array) -> tuple[Array, Array]:
     """The damped step within the box, and the gain that it promises. Here the job is the first axis."""
     movable = ~((abs(point) >= EDGE) & (gradient * point > 0))
     matrix = curvature * movable[:, None] * movable[:, :, None] + (damping[:, None] + ~movable)[:, None] * np.eye(
         point.shape[1]
     )
-    move = np.linalg.solve(matrix, (gradient * movable)[..., None])[..., 0]
+    move = np.linalg.solve(solvable(matrix), (gradient * movable)[..., None])[..., 0]
     move *= LONGEST_STEP / abs(move).max(1, keepdims=True, initial=LONGEST_STEP)
     promise = (gradient * move).sum(1) - np.einsum("ja,jab,jb->j", move, curvature, move) / 2
     return (point + move).clip(-EDGE, EDGE), promise

@@ -15,7 +15,7 @@ import pandas as pd
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.problem import MOST_SEED
-from zoo.study.climbing import Objective, Summit, climb
+from zoo.study.climbing import Objective, Summit, climb, solvable
 from zoo.study.cluster import distributed
 from zoo.study.intake import Data
 from zoo.study.likelihood import Likelihood, Rule
@@ -147,7 +147,7 @@ def uncertainty(space: Space, point: Array, information: Array) -> dict[str, Any
     bounded = np.array([axis.bounded for axis in space.axes], bool)[:, None]
     stretch = np.where(bounded, share * (1 - share), 1.0)
     matrix = np.nan_to_num(information / stretch / stretch[:, None]).T + 1e-8 * np.eye(len(space))
-    sd = np.sqrt(abs(np.einsum("jaa->aj", np.linalg.inv(matrix))))
+    sd = np.sqrt(abs(np.einsum("jaa->aj", np.linalg.inv(solvable(matrix)))))
     columns: dict[str, Any] = {}
     for axis, centre, own in zip(space.axes, share, sd, strict=True):
         limits = (0, 1) if axis.bounded else (-50, 50)
