@@ -42,6 +42,11 @@ def solvable(matrices: Array) -> Array:
     return matrices * (1 + 1e-12 * np.eye(matrices.shape[-1]))
 
 
+def covariance_roots(curvature: Array, ridge: float) -> Array:
+    """Cholesky factors of the Gaussians with these (job, parameter, parameter) curvatures, kept finite by a ridge."""
+    return np.linalg.cholesky(np.linalg.inv(solvable(curvature + ridge * np.eye(curvature.shape[-1]))))
+
+
 def step(point: Array, gradient: Array, curvature: Array, damping: Array) -> tuple[Array, Array]:
     """The damped step within the box, and the gain that it promises. Here the job is the first axis."""
     movable = ~((abs(point) >= EDGE) & (gradient * point > 0))

@@ -15,7 +15,7 @@ import pandas as pd
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.problem import MOST_SEED
-from zoo.study.climbing import Objective, Summit, climb, solvable
+from zoo.study.climbing import Objective, Summit, climb, covariance_roots, solvable
 from zoo.study.cluster import distributed
 from zoo.study.intake import Data
 from zoo.study.likelihood import Likelihood, Rule
@@ -50,7 +50,7 @@ class Fit:
         """(draw, parameter, person) from a Gaussian around the estimates, kept finite by the default prior's width."""
         points = np.nan_to_num(self.points)
         information = np.nan_to_num(self.likelihood.slopes(points, np.arange(len(self.data)))[2]).T
-        roots = np.linalg.cholesky(np.linalg.inv(information + np.eye(len(points)) / PRIOR_SD**2))
+        roots = covariance_roots(information, PRIOR_SD**-2)
         return points + np.einsum("pab,dbp->dap", roots, rng.normal(size=(count, *points.shape)))
 
     @cached_property

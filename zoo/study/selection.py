@@ -16,7 +16,7 @@ from scipy.special import digamma, expit, gammaln, logsumexp, softmax, xlogy
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, listing
 from zoo.study import psis
-from zoo.study.climbing import climb
+from zoo.study.climbing import climb, covariance_roots
 from zoo.study.fitting import Fit, fit, responders, with_prior
 from zoo.study.intake import Layout, read_data
 from zoo.study.likelihood import Likelihood, Rule
@@ -81,7 +81,7 @@ def leave_one_out(fitted: Fit, seed: int) -> tuple[Array, Array]:
         return fitted.estimates["log_likelihood"].to_numpy()[people], np.zeros(len(people))
     objective = with_prior(likelihood)
     modes = climb(objective, fitted.points[:, None, people].clip(-3, 3), people, "finding modes").point
-    roots = np.linalg.cholesky(np.linalg.inv(objective(modes, people)[2].T + 1e-6 * np.eye(size)))
+    roots = covariance_roots(objective(modes, people)[2].T, 1e-6)
     proposal = stats.multivariate_t(np.zeros(size), df=PROPOSAL_FREEDOM, seed=seed)
     noise = proposal.rvs(LOO_DRAWS).reshape(LOO_DRAWS, size)
     priors = [likelihood.space.tabulated(axis) for axis in likelihood.space.axes]
