@@ -17,6 +17,8 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 LONGEST_UNROLLED = 4
+LONGEST_SUM = 12
+"""Up to this many terms, a sum is written out."""
 
 
 def namespace(*trees: Any) -> Any:
@@ -49,7 +51,7 @@ def total(array: Array, axes: int | Iterable[int]) -> Array:
     if not isinstance(array, jax.Array):
         return array.sum(axes)
     for axis in sorted(axes, reverse=True):
-        if array.shape[axis] <= LONGEST_UNROLLED:
+        if array.shape[axis] <= LONGEST_SUM:
             array = functools.reduce(
                 operator.add, (jax.lax.index_in_dim(array, i, axis, False) for i in range(array.shape[axis]))
             )
@@ -69,7 +71,7 @@ def folded(array: Array) -> Array:
 
 def dot(a: Array, b: Array, axis: int) -> Array:
     """The sum of a broadcast product along one axis. Written out, it becomes one XLA loop with no large temporary."""
-    if a.shape[axis] > LONGEST_UNROLLED + 1 or not (isinstance(a, jax.Array) or isinstance(b, jax.Array)):
+    if a.shape[axis] > LONGEST_SUM or not (isinstance(a, jax.Array) or isinstance(b, jax.Array)):
         return total(a * b, axis)
     slices = ((*[slice(None)] * axis, index) for index in range(a.shape[axis]))
     return functools.reduce(operator.add, (a[own] * b[own] for own in slices))
@@ -91,7 +93,10 @@ def log(array: Array, at_zero: float = -np.inf) -> Array:
 def peak(logs: Array, axes: int | tuple[int, ...]) -> Array:
     """The largest finite value along axes, for shifting before `exp`."""
     xp = namespace(logs)
-    largest = logs.max(axes, keepdims=True)
+    if xp is jnp and isinstance(axes, int) and logs.shape[axes] <= LONGEST_SUM:
+        largest = functools.reduce(jnp.maximum, jnp.split(logs, logs.shape[axes], axes))
+    else:
+        largest = logs.max(axes, keepdims=True)
     largest = xp.where(xp.isfinite(largest), largest, 0.0)
     return largest if xp is np else jax.lax.stop_gradient(largest)
 

@@ -268,3 +268,15 @@ def test_public_networks_match_their_reference(name):
         close(posterior.log_evidence, case["pgmpy"]["log_evidence"], 1e-6)
         for node, expected in case["pgmpy"]["marginals"].items():
             close(posterior[node][list(expected)], list(expected.values()), 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_dropping_impossible_states_changes_no_answer(seed, monkeypatch):
+    monkeypatch.setattr("graphs.inference.sum_product.WIDE", 0)
+    rng = np.random.default_rng(seed)
+    net = random_network(rng, nodes=7, zeros=0.3)
+    evidence = random_evidence(rng, net)
+    posterior, (marginals, log_evidence) = graphs.infer(net, evidence), brute_force(net.to_pgmpy(), evidence)
+    close(posterior.log_evidence, log_evidence)
+    for name, expected in marginals.items():
+        close(posterior[name], expected)

@@ -13,11 +13,12 @@ from graphs.agents.loop import Episode, Intervention, Mind, Setup, act, draws
 from graphs.agents.paired import Paired
 from graphs.agents.world import streams
 from graphs.arrays import Array, float64, to_numpy
+from graphs.compiling import compiled
 from graphs.declare.network import Network
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.methods import choose
 
-_act = jax.jit(act, static_argnums=(0, 1))
+_act = compiled(0, 1)(act)
 
 
 @dataclass(eq=False)

@@ -13,6 +13,7 @@ import pandas as pd
 
 from graphs.agents.memory import for_each_agent, memories, present_tables, widened
 from graphs.arrays import Array, float64, stack, to_numpy
+from graphs.compiling import compiled
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import as_network
@@ -121,7 +122,7 @@ def observe(
     return jax.lax.scan(trial, initial, (dict(evidence), resets), length=trials)[1]
 
 
-@jax.jit(static_argnums=(0, 1))
+@compiled(0, 1)
 def _history(blueprint: Blueprint, scheme: Scheme, values: Values, evidence: dict[str, Array]) -> Any:
     run = observe(blueprint, scheme, values, evidence, next(iter(evidence.values())).shape)
     return run.smoothed, {key: counts[-1, ..., 0] for key, counts in run.memory.items()}

@@ -11,10 +11,12 @@ from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
+import networkx as nx
 import numpy as np
 
 from graphs.agents.senses import Senses
 from graphs.arrays import Array, log
+from graphs.compiling import stored
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.nodes import Node, Rule, as_parents
 from graphs.inference.marginal import Levels, Marginal
@@ -39,6 +41,17 @@ def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:
     scopes = enumerate([*senses.parts, senses.factors])
     nodes += [Node(f"(likelihood {index})", "signal", Rule(parents=as_parents(scope))) for index, scope in scopes]
     return Blueprint({node.name: node for node in nodes}, beliefs.steps)
+
+
+def independent_parts(blueprint: Blueprint) -> list[Blueprint]:
+    """Groups of factors with no edge or likelihood between them, whose joint need never be formed."""
+    nodes = list(blueprint.nodes.values())[:-1]
+    graph = nx.empty_graph(node.name for node in nodes)
+    graph.add_edges_from((node.name, parent.name) for node in nodes for rule in node.rules for parent in rule.parents)
+    return [
+        Blueprint({node.name: node for node in nodes if node.name in part}, blueprint.steps)
+        for part in nx.connected_components(graph)
+    ]
 
 
 def control_index(beliefs: Blueprint, rule: Rule, plans: Mapping[str, Array], policy: int, step: int) -> tuple:
@@ -94,12 +107,14 @@ class Perception:
 
     def split(self, array: Array) -> Array:
         full = jnp.broadcast_to(array, (*array.shape[:-1], self.policies * self.agents))
-        return full.reshape(*array.shape[:-1], self.policies, self.agents)
+        return stored(stored(full).reshape(*array.shape[:-1], self.policies, self.agents))
 
     def update(self, block: list[Array], live: Array) -> tuple[dict[Variable, Array], Array]:
         """Take in the next step's likelihood; gives (state, policy, agent) beliefs and the negative free energy."""
         self.blocks.append([self.tile(jnp.asarray(array)) for array in block])
-        beliefs, energy = self._pass_messages(live.ravel()) if isinstance(self.scheme, Marginal) else self._smooth()
+        beliefs, energy = (
+            self._pass_messages(stored(live.ravel())) if isinstance(self.scheme, Marginal) else self._smooth()
+        )
         return {variable: self.split(belief) for variable, belief in beliefs.items()}, self.split(energy)
 
     def _pass_messages(self, live: Array) -> tuple[dict[Variable, Array], Array]:
@@ -119,6 +134,14 @@ class Perception:
             signals[f"(likelihood {index})"] = jnp.stack(jnp.broadcast_arrays(*map(log, series), *future))
         # The floor that SPM adds to messages, so that a policy which the outcomes contradict still has beliefs.
         floored = {key: table + FLOOR for key, table in self.problem.tables.items()}
-        solved = self.scheme.solve(replace(self.problem, tables=floored, signals=signals))
-        beliefs = {(name, step): series[step] for name, series in solved.marginals.items() for step in range(steps)}
-        return beliefs, jnp.maximum(solved.log_evidence, LOG_OF_ZERO)
+        solved = [
+            self.scheme.solve(replace(self.problem, blueprint=part, tables=floored, signals=signals))
+            for part in independent_parts(self.problem.blueprint)
+        ]
+        beliefs = {
+            (name, step): series[step]
+            for own in solved
+            for name, series in own.marginals.items()
+            for step in range(steps)
+        }
+        return beliefs, jnp.maximum(sum(own.log_evidence for own in solved), LOG_OF_ZERO)

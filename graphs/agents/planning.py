@@ -17,6 +17,7 @@ from graphs.agents.memory import Memory, present_tables, widened
 from graphs.agents.perception import Perception, control_index
 from graphs.agents.senses import Senses
 from graphs.arrays import Array, dot, log, normalise, one_hot, softmax, stack, total
+from graphs.compiling import stored
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.learning import Counts
@@ -78,22 +79,25 @@ class Planner:
         self.beliefs, energy = self.perception.update(self.senses.block(self.likelihoods, masks), self.live)
         energy = jnp.where(self.live, energy, 0.0)
         promise = jnp.where(self.live & (len(self.live) > 1), self.expected_free_energy(step), 0.0)
-        self.rate, (posteriors, priors, precisions) = self.update_precision(energy, promise)
+        (self.rate, (prior, posterior)), (posteriors, precisions) = self.update_precision(energy, promise)
         self.history.append(
             {
                 "free_energy": energy,
                 "expected_free_energy": promise,
-                "policy_posterior": posteriors[-1],
-                "policy_prediction": priors[-1],
+                "policy_posterior": posterior,
+                "policy_prediction": prior,
                 "policy_updates": posteriors,
                 "precision_updates": precisions,
+                "precision": 1 / self.rate,
                 "beliefs": {
-                    name: jnp.stack([total(self.beliefs[name, tau] * posteriors[-1], 1) for tau in range(self.steps)])
+                    name: stored(
+                        jnp.stack([total(self.beliefs[name, tau] * posterior, 1) for tau in range(self.steps)])
+                    )
                     for name in self.senses.factors
                 },
             }
         )
-        return self.options(step, posteriors[-1]) if step < self.steps - 1 else None
+        return self.options(step, posterior) if step < self.steps - 1 else None
 
     def log_preference(self, outcome: str, step: int) -> Array:
         own = [key for key, _, rule in self.blueprint.rules("utility") if outcome in (p.name for p in rule.parents)]
@@ -127,15 +131,19 @@ class Planner:
                 promise = promise + dot(averaged(likelihood, beliefs), worth, 0)
         return promise
 
-    def update_precision(self, energy: Array, promise: Array) -> tuple[Array, Any]:
+    def update_precision(self, energy: Array, promise: Array) -> tuple[Any, Any]:
+        """The last rate with its prior and posterior over policies; then each update's posterior and precision."""
         habit = jnp.where(self.live & (self.prior > 0), floored_log(self.prior), -jnp.inf)
 
-        def update(rate: Array, _: None) -> tuple[Array, Any]:
-            prior, posterior = softmax(habit + promise / rate), softmax(habit + promise / rate + energy)
-            rate = rate - (rate - self.expected_rate + total((posterior - prior) * promise, 0)) / 2
-            return rate, (posterior, prior, 1 / rate)
+        # The prior and the posterior stand side by side, so that one softmax gives both.
+        bases = jnp.stack(jnp.broadcast_arrays(habit, habit + energy))
 
-        return jax.lax.scan(update, self.rate, length=PRECISION_UPDATES)
+        def update(before: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Any]:
+            both = softmax(bases + promise / before[0], 1)
+            rate = before[0] - (before[0] - self.expected_rate + total((both[1] - both[0]) * promise, 0)) / 2
+            return (rate, both), (both[1], 1 / rate)
+
+        return jax.lax.scan(update, (self.rate, jnp.zeros_like(bases)), length=PRECISION_UPDATES)
 
     def options(self, step: int, posterior: Array) -> Options:
         # Joint actions are listed with the first decision varying fastest, as SPM lists them.
@@ -152,9 +160,10 @@ class Planner:
         averaged, found = self.history[-1]["beliefs"], jnp.zeros_like(self.memory[key])
         uses = [family for family in self.blueprint.unrolled(self.steps, "chance") if family.key == key]
         if (node := uses[0].node).observed:
-            states = jnp.stack([flat_outer([averaged[name][f.step] for name, _ in f.scope[:-1]]) for f in uses])
-            outcomes = stack([(np.arange(len(node.states))[:, None] == seen[node.name, f.step]) * 1.0 for f in uses])
-            return (states[:, :, None] * outcomes[:, None]).sum(0).reshape(found.shape)
+            states = (flat_outer([averaged[name][f.step] for name, _ in f.scope[:-1]]) for f in uses)
+            outcomes = (stored(1.0 * (np.arange(len(node.states))[:, None] == seen[node.name, f.step])) for f in uses)
+            joint: Array = sum(a[:, None] * b for a, b in zip(states, outcomes, strict=True))
+            return stored(joint).reshape(found.shape)
         for _, rule, _, step, scope in uses:
             if step == 0:
                 found = found + outer([averaged[name][0] for name, _ in scope])
@@ -188,7 +197,7 @@ class Planner:
         }
         return {
             "beliefs": detail.pop("beliefs"),
-            "precision": detail["precision_updates"][:, -1],
+            "precision": detail.pop("precision"),
             "detail": detail,
             "memory": memory,
         }

@@ -16,6 +16,7 @@ import numpy as np
 
 from graphs.agents.memory import widened
 from graphs.arrays import Array, dot, folded, product, total
+from graphs.compiling import positive_log, stored
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.errors import ModelError
@@ -23,6 +24,7 @@ from graphs.inference.contraction import Contraction
 from graphs.inference.sum_product import Factor, expect, flat_outer, spread
 
 DELTA = math.exp(-16)
+GATHERS = 8
 MOST_PAIRS = 2_000_000
 """Joint states times the joint outcomes that each can give."""
 
@@ -128,23 +130,26 @@ class Senses:
             self.by_state(likelihoods[name])[self.pairs[:, 0], self.pairs[:, 1 + g]]
             for g, name in enumerate(self.outcomes)
         ]
-        return jnp.asarray(product(columns)).at[-1].set(0.0)
+        return stored(jnp.asarray(product(columns)).at[-1].set(0.0))
 
     def negative_ambiguity(self, joint: Array) -> Array:
         """(joint state, agent)."""
-        return total((joint * jnp.log(joint + DELTA))[self.of_state], 0)
+        return stored(total((joint * positive_log(joint + DELTA))[self.of_state], 0))
 
     def information_gain(self, joint: Array, negative_ambiguity: Array, beliefs: list[Array]) -> Array:
         """(policy, agent), from each factor's (state, policy, agent) beliefs."""
         states = flat_outer(beliefs)
-        likely = jnp.where(states > DELTA, states, 0.0)
-        predicted = folded(joint[self.of_outcome][:, :, None] * likely[self.pairs[self.of_outcome, 0]])
-        return folded(likely * negative_ambiguity[:, None]) - folded(predicted * jnp.log(predicted + DELTA))
+        likely = stored(jnp.where(states > DELTA, states, 0.0))
+        # A gather that is read once is fused into its reader.
+        parts = np.split(self.of_outcome, min(GATHERS, len(self.of_outcome)))
+        predicted = folded(sum(joint[part][:, :, None] * likely[self.pairs[part, 0]] for part in parts))
+        return folded(likely * negative_ambiguity[:, None]) - folded(predicted * positive_log(predicted + DELTA))
 
 
 def _padded_groups(group: Array) -> Array:
     """(member, group) indices into the pairs, filled up with the index of the padding."""
     order, counts = np.argsort(group, kind="stable"), np.bincount(group)
-    table = np.full((counts.max(), len(counts)), len(group))
+    members = counts.max() if counts.max() <= GATHERS else math.ceil(counts.max() / GATHERS) * GATHERS
+    table = np.full((members, len(counts)), len(group))
     table[np.arange(len(group)) - np.repeat(counts.cumsum() - counts, counts), group[order]] = order
     return table

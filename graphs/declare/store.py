@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from operator import attrgetter, is_
 from typing import Any, Self
 
 import networkx as nx
@@ -189,7 +190,12 @@ class Store(DiscreteBayesianNetwork):
         self.__networkx_cache__["in step"] = True
 
     def _adopt_pgmpy_edits(self) -> None:
-        untouched = len(self.cpds) == len(self._mirrored) and all(map(self._is_mirror, self.cpds))
+        mirrors = list(self._mirrored.values())
+        untouched = (
+            len(self.cpds) == len(mirrors)
+            and all(map(is_, self.cpds, mirrors))
+            and all(map(is_, map(attrgetter("values"), mirrors), map(attrgetter("declared_values"), mirrors)))
+        )
         if untouched and (self.__networkx_cache__.get("in step") or not (self._mirrored or len(self))):
             return
         cpds = {cpd.variable: cpd for cpd in self.cpds}

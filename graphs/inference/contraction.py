@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
-from typing import Any
+from functools import cached_property, lru_cache, partial
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphs.arrays import Array, dot, logsumexp, total
+from graphs.arrays import LONGEST_SUM, Array, dot, logsumexp, total
+from graphs.compiling import stored
 
 Axes = tuple[int, ...]
 
-SMALL = 600
+SMALL = 300
 """Below this many products, one call of `einsum` costs less than arranging a matrix product."""
 LONG_CASE_AXIS = 48
 
@@ -70,6 +72,9 @@ class Contraction:
         return logsumexp(joint, self.summed) if self.summed else joint
 
     def traced(self, *arrays: Array) -> Array:
+        return stored(self._written_out(*arrays))
+
+    def _written_out(self, *arrays: Array) -> Array:
         if len(arrays) == 1:
             return total(self.aligned(arrays)[0], self.summed)
         left, right = self.operands
@@ -78,8 +83,9 @@ class Contraction:
                 scopes, reduced = list(self.operands), list(arrays)
                 scopes[side] = tuple(axis for place, axis in enumerate(own) if place not in alone)
                 reduced[side] = total(arrays[side], alone)
-                return Contraction.of(scopes, self.result, dict(enumerate(self.sizes))).traced(*reduced)
-        if self.summed and min(array.shape[-1] for array in arrays) == 1 and not self.matrix.stacked:
+                return Contraction.of(scopes, self.result, dict(enumerate(self.sizes)))._written_out(*reduced)
+        long = math.prod(self.sizes[axis] for axis in self.summed) > LONGEST_SUM
+        if long and min(array.shape[-1] for array in arrays) == 1 and not self.matrix.stacked:
             return self.matrix(*arrays)
         views = self.aligned(arrays)
         return total(dot(views[0], views[1], self.summed[-1]), self.summed[:-1]) if self.summed else views[0] * views[1]
@@ -95,11 +101,30 @@ class Contraction:
         return self.matrix(left, right)
 
     @cached_property
+    def for_one_case(self) -> Callable[..., Array]:
+        """`eager` with its choice already made."""
+        return self.matrix if len(self.operands) == 2 and self.products > SMALL else partial(np.einsum, self.subscripts)
+
+    def resized(self, *arrays: Array) -> Array:
+        """For one case whose operands have fewer states than were planned for."""
+        sizes = dict(zip(chain(*self.operands), chain(*(array.shape[:-1] for array in arrays)), strict=True))
+        return _shared(self.operands, self.result, tuple(map(sizes.get, range(len(sizes))))).for_one_case(*arrays)
+
+    @cached_property
     def matrix(self) -> MatrixProduct:
         return MatrixProduct(self)
 
 
 _shared = lru_cache(maxsize=20_000)(Contraction)
+
+
+class Arrangement(NamedTuple):
+    summed: Axes
+    order: Axes
+    shape: Axes
+
+    def __call__(self, array: Array) -> Array:
+        return (array.sum(self.summed) if self.summed else array).transpose(self.order).reshape(self.shape)
 
 
 class MatrixProduct:
@@ -115,33 +140,38 @@ class MatrixProduct:
         ]
         rows, columns, inner = (self.extent(group) for group in (*self.outer, self.inner))
         self.dense = rows * columns * inner > 4 * (rows * columns + rows * inner + columns * inner)
+        self.recipes: dict[tuple[int, bool], tuple] = {}
 
     def extent(self, group: Sequence[int]) -> int:
         return math.prod(self.sizes[axis] for axis in group)
 
-    def arrange(self, array: Array, side: int, groups: Sequence[Sequence[int]]) -> Array:
+    def arrangement(self, side: int, groups: Sequence[Sequence[int]]) -> Arrangement:
         """One axis a group, where the number -1 stands for the cases. Axes in no group are summed out."""
-        axes = [*self.axes[side], -1]
         wanted = [axis for group in groups for axis in group]
-        if alone := tuple(place for place, axis in enumerate(axes) if axis not in wanted):
-            array, axes = (
-                array.sum(alone) if alone != (len(axes) - 1,) else array[..., 0],
-                [a for a in axes if a in wanted],
-            )
-        extent = dict(zip(axes, array.shape, strict=True))
-        shape = [math.prod(extent[axis] for axis in group) for group in groups]
-        return array.transpose([axes.index(axis) for axis in wanted]).reshape(shape)
+        axes = [axis for axis in (*self.axes[side], -1) if axis in wanted or axis < 0]
+        return Arrangement(
+            tuple(place for place, axis in enumerate(self.axes[side]) if axis not in wanted),
+            tuple(map(axes.index, dict.fromkeys([*wanted, -1]))),
+            tuple(-1 if -1 in group else self.extent(group) for group in groups),
+        )
+
+    def recipe(self, narrow: int, shared: bool) -> tuple[Arrangement, Arrangement, Axes, Axes]:
+        """For both operands and the result. An operand that all cases share lets them join the other's columns."""
+        rows, columns = self.outer[narrow], [*self.outer[1 - narrow], *[-1] * shared]
+        stacked = [*[-1] * (not shared), *self.stacked]
+        made = [*stacked, *rows, *columns]
+        return (
+            self.arrangement(narrow, (stacked, rows, self.inner)),
+            self.arrangement(1 - narrow, (stacked, self.inner, columns)),
+            tuple(-1 if axis < 0 else self.sizes[axis] for axis in made),
+            tuple(made.index(axis) for axis in (*self.result, -1)),
+        )
 
     def __call__(self, left: Array, right: Array) -> Array:
-        arrays, cases = (left, right), max(left.shape[-1], right.shape[-1])
-        narrow = 0 if left.shape[-1] == 1 else 1
-        rows, columns = self.outer[narrow], self.outer[1 - narrow]
-        if arrays[narrow].shape[-1] == 1:
-            stacked, columns = self.stacked, [*columns, -1]
-        else:
-            stacked = [-1, *self.stacked]
-        a = self.arrange(arrays[narrow], narrow, (stacked, rows, self.inner))
-        b = self.arrange(arrays[1 - narrow], 1 - narrow, (stacked, self.inner, columns))
-        made = [*stacked, *rows, *columns]
-        product = (a @ b if self.inner else a * b).reshape([cases if axis < 0 else self.sizes[axis] for axis in made])
-        return product.transpose([made.index(axis) for axis in (*self.result, -1)])
+        narrow = int(left.shape[-1] != 1)
+        a, b = (right, left) if narrow else (left, right)
+        if (kind := (narrow, a.shape[-1] == 1)) not in self.recipes:
+            self.recipes[kind] = self.recipe(*kind)
+        first, second, shape, order = self.recipes[kind]
+        a, b = first(a), second(b)
+        return (a @ b if self.inner else a * b).reshape(shape).transpose(order)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
@@ -13,6 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from graphs.arrays import Array, namespace, scan, to_numpy
+from graphs.compiling import compiled
 from graphs.declare.nodes import DISCRETE
 from graphs.inference.problem import Beliefs, Problem, Scheme, at
 from graphs.inference.sum_product import Factor, Logarithms, Probabilities, Scale, plan_for, sum_product
@@ -139,7 +139,7 @@ def _joined(first: Answers, later: Answers | None, log_evidence: Array) -> Belie
     return Beliefs(groups["marginals"], groups["families"], log_evidence)
 
 
-@functools.partial(jax.jit, static_argnames=("direction", "families", "lasting"))
+@compiled(1, 2, 3)
 def _compiled_in_logs(problem: Problem, direction: Any, families: tuple[str, ...], lasting: bool) -> Beliefs:
     return direction(Slices(problem, families, Logarithms, lasting))
 

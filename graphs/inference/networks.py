@@ -16,7 +16,7 @@ from graphs.inference.exact import Exact
 from graphs.inference.loopy import Loopy
 from graphs.inference.posterior import NetworkPosterior
 from graphs.inference.problem import Beliefs, Problem, Scheme
-from graphs.inference.sum_product import TooLargeError
+from graphs.inference.sum_product import MOST_CELLS, TooLargeError
 from graphs.parallel import on_all_cores
 
 CELLS_A_CHUNK = 2**21
@@ -32,8 +32,8 @@ def pose(network: Network, evidence: Evidence) -> Problem:
 
 def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Scheme) -> Beliefs:
     cases = problem.cases
-    size = cases if cases == 1 and isinstance(scheme, Exact) else max(1, CELLS_A_CHUNK // scheme.cells(problem))
-    if size >= cases:
+    cells = 1 if cases == 1 and isinstance(scheme, Exact) else scheme.cells(problem)
+    if (size := max(1, CELLS_A_CHUNK // cells)) >= cases:
         return solve(problem)
 
     def solve_from(start: int) -> Beliefs:
@@ -41,7 +41,7 @@ def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Sch
         beliefs = replace(solve(problem.select(slice(start, start + count))), messages=None)
         return jax.tree.map(lambda array: np.broadcast_to(array, (*array.shape[:-1], count)), beliefs)
 
-    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", workers=0 if size > 1 else 1))
+    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", MOST_CELLS // (size * cells)))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *chunks)
 
 

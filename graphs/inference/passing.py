@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from graphs.arrays import Array, folded, largest_change, namespace, normalise, product, repeat, softmax, total
+from graphs.compiling import positive_log, stored, stored_with_slope
 from graphs.inference.sum_product import Factor, expect
 
 FLOOR = 1e-16
@@ -32,7 +34,12 @@ class Site(NamedTuple):
 
 
 def floored_log(array: Array) -> Array:
-    return namespace(array).log(array + FLOOR)
+    return positive_log(array + FLOOR)
+
+
+def averaged(beliefs: Mapping[Any, Array], variable: Any, block: Block) -> Array:
+    """A block's message to one variable."""
+    return stored_with_slope(product(expect(factor, beliefs, [variable]) for factor in block))
 
 
 def root(array: Array, degree: Array) -> Array:
@@ -52,21 +59,28 @@ class Passing:
     def flatten(self, beliefs: Sequence[Array]) -> list[Array]:
         return [normalise(root(belief + FLOOR, self.erp)) for belief in beliefs]
 
+    def moved(self, now: Array, target: Array, messages: int) -> Array:
+        """`now · (target / now^messages)^(1/tau)`, which at SPM's `tau` needs no division."""
+        if isinstance(self.tau, int) and self.tau == 4:
+            return root(target * now ** (4 - messages), 4)
+        return now * root(target / now**messages, self.tau)
+
     def sweep(self, sites: Sequence[Site], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
         """Visit each site once. The negative free energy is summed only if `scored`."""
         beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
         xp, energy, terms = namespace(list(old)), 0.0, []
         for site in sites:
-            keep, now = [site.variable], beliefs[site.variable]
-            priors = [expect(factor, beliefs, keep) for factor in (site.forward, *site.backward)]
-            likelihoods = [product(expect(factor, beliefs, keep) for factor in block) for block in site.evidence]
+            now, message = beliefs[site.variable], functools.partial(averaged, beliefs, site.variable)
+            priors = [message([factor]) for factor in (site.forward, *site.backward)]
+            likelihoods = list(map(message, site.evidence))
             heard = [True] * len(site.backward) if site.listening is None else site.listening
             messages = 1 + (sum(heard) > 0)
             if site.listening is None and len(priors) + 2 * len(likelihoods) <= MOST_MULTIPLIED:
                 # Logarithms cost most of a sweep, and a product of so few terms cannot underflow.
                 likelihood = product(term + FLOOR for term in likelihoods)
-                growth = product(prior + FLOOR for prior in priors) * (likelihood / (now + FLOOR)) ** messages
-                weights = (now + FLOOR) * root(growth, self.tau)
+                target = product(prior + FLOOR for prior in priors) * likelihood**messages
+                growth = target / (now + FLOOR) ** messages
+                weights = self.moved(now + FLOOR, target, messages)
                 beliefs[site.variable] = weights / total(weights, 0)
                 terms += [
                     (now / 2, growth),
@@ -81,7 +95,7 @@ class Passing:
         if scored and terms:
             # One logarithm over all sites, which XLA vectorises as it does not many small ones.
             weight, argument = map(xp.concatenate, zip(*(xp.broadcast_arrays(*term) for term in terms), strict=True))
-            energy = energy + folded(weight * xp.log(argument))
+            energy = energy + folded(weight * positive_log(argument))
         return list(beliefs.values()), energy
 
     def run(self, sites: Sequence[Site], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:
@@ -101,4 +115,4 @@ class Passing:
         state = repeat(early_sweep, (state, 0, zeros, zeros), early)[0]
         state = repeat(lambda now: self.sweep(sites, now, scored=False)[0], state, self.sweeps - early - 1)
         final, energy = self.sweep(sites, state, scored=True)
-        return final, energy, largest_change(final, state)
+        return list(map(stored, final)), stored(energy), largest_change(final, state)

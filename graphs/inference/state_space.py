@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from graphs.arrays import Array, float64, to_numpy
+from graphs.compiling import compiled
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics, StateSpace
 from graphs.declare.store import MOST_STEPS
@@ -25,7 +26,7 @@ from graphs.inference.posterior import rows
 from graphs.inference.resampling import FEW_PARTICLES
 from graphs.inference.sum_product import MOST_CELLS
 from graphs.inference.weighted_posterior import WeightedPosterior
-from graphs.parallel import on_all_cores
+from graphs.parallel import stacked_on_all_cores
 
 MOST_KERNELS = 4
 REACH_IN_SDS = 8.0
@@ -101,7 +102,7 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     }, index
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@compiled(0, 1, 2)
 def _run(
     dynamics: Dynamics,
     scheme: Any,
@@ -126,7 +127,7 @@ def _run(
         return state, bare._replace(filtered=bare.filtered._replace(points={})) if isinstance(scheme, Grid) else bare
 
     _, updates = jax.lax.scan(advance, start, (controls, mixes, readings, keys[1:]))
-    weights = updates.filtered.weights
+    weights, smoothed = updates.filtered.weights, None
     if not filtered and len(mixes) > 1:
         later, earlier = (
             jax.tree.map(lambda a, own=part: a[own], (updates, controls, mixes)) for part in (slice(1, None), slice(-1))
@@ -136,16 +137,16 @@ def _run(
             (update, own_controls, mix), before = pair
             return (engine.retreat(after, update, before, own_controls, mix),) * 2
 
-        weights = jnp.concatenate(
+        smoothed = jnp.concatenate(
             [jax.lax.scan(retreat, weights[-1], (later, earlier[0]), reverse=True)[1], weights[-1:]]
         )
     points = updates.filtered.points or jax.tree.map(lambda own: own[None], start.cloud.points)
     moments = {name: (start.cloud.mean(name), start.cloud.variance(name)) for name in dynamics.state}
     return (
         points,
-        weights,
+        smoothed,
         updates.predicted.weights,
-        updates.filtered.weights,
+        weights,
         updates.log_predictive,
         updates.health,
         moments,
@@ -236,10 +237,7 @@ def infer_state_space(
     def run_case(case: int) -> Any:
         return _run_case(model, shared, filtered, {name: own[case] for name, own in series.items()}, keys[case])
 
-    results = list(on_all_cores(run_case, range(cases), "filtering"))
-    points, weights, predicted, after, log_predictive, health, _ = jax.tree.map(
-        lambda *parts: np.stack(parts), *results
-    )
+    points, smoothed, predicted, after, log_predictive, health, _ = stacked_on_all_cores(run_case, cases, "filtering")
     if not np.isfinite(log_predictive).all():
         case, step = np.argwhere(~np.isfinite(log_predictive))[0]
         where = f"at step {step}{row_name(index, case)}"
@@ -253,7 +251,7 @@ def infer_state_space(
     else:
         diagnostics = {name: own.max(1) for name, own in health.items()}
     shared_parts = (scheme.name, index, log_predictive.sum(1), diagnostics, dynamics.sites[1], points)
-    posterior = FilterPosterior(*shared_parts, weights, steps)
+    posterior = FilterPosterior(*shared_parts, after if smoothed is None else smoothed, steps)
     posterior.predicted = WeightedPosterior(*shared_parts, predicted, steps)
     posterior._log_predictive, posterior._filtered = log_predictive, after
     return posterior

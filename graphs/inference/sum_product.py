@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from graphs.arrays import Array, dot, log, logsumexp, namespace, total
+from graphs.compiling import stored
 from graphs.errors import ModelError
 from graphs.inference.elimination import Plan, Scope, plan
 
 MOST_CELLS = 2**29
 """The numbers that one case may hold at once: 4 GiB."""
+WIDE = 2000
+"""Above this many cells a step, dropping impossible states saves more than it costs."""
 
 
 class TooLargeError(ModelError):
@@ -115,24 +118,49 @@ def affordable(planned: Plan, cells: int = 0) -> Plan:
     return planned
 
 
-def execute(planned: Plan, arrays: Sequence[Array], scale: Scale = Probabilities) -> tuple[Array, list[Array]]:
-    """The total and the unnormalised answers."""
+def execute(planned: Plan, arrays: Sequence[Array], method: str) -> tuple[Array, list[Array]]:
+    """The total and the unnormalised answers, by one of a contraction's methods."""
     tensors: list[Array] = list(arrays)
-    eager = all(type(array) is np.ndarray for array in tensors)
-    if scale is Logarithms:
-        affordable(planned, max((3 * step.contraction.products for step in planned.steps), default=0))
-    method = "in_logs" if scale is Logarithms else "eager" if eager else "traced"
     for step in planned.steps:
-        tensors.append(getattr(step.contraction, method)(*[tensors[operand] for operand in step.operands]))
+        tensors.append(getattr(step.contraction, method)(*map(tensors.__getitem__, step.operands)))
         for operand in step.released:
             tensors[operand] = None
     return tensors[planned.total], [tensors[answer] for answer in planned.answers]
 
 
+def on_possible_states(planned: Plan, factors: Sequence[Factor], queries: Sequence[Scope]) -> tuple[Array, list[Array]]:
+    """One case, without the states that a factor rules out. An observed variable keeps only one."""
+    sizes: dict[Hashable, int] = {}
+    possible = {}
+    for scope, values in factors:
+        sizes |= dict(zip(scope, values.shape, strict=False))
+        if scope and values.any():
+            possible[scope[-1]] = np.flatnonzero(values.reshape(-1, values.shape[-2]).any(0))
+
+    def places(scope: Scope) -> tuple:
+        return np.ix_(*(possible.get(variable, np.arange(sizes[variable])) for variable in scope))
+
+    mass, narrow = execute(planned, [values[places(scope)] for scope, values in factors], "resized")
+    answers = [np.zeros((*map(sizes.__getitem__, query), 1)) for query in queries]
+    for answer, query, found in zip(answers, queries, narrow, strict=True):
+        answer[places(query)] = found
+    return mass, answers
+
+
 def sum_product(
     factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out: Sequence[int] = (), scale: Scale = Probabilities
 ) -> tuple[Array, list[Array]]:
-    return execute(plan_for(factors, queries, left_out), [factor.values for factor in factors], scale)
+    planned, arrays = plan_for(factors, queries, left_out), [factor.values for factor in factors]
+    if scale is Logarithms:
+        affordable(planned, max((3 * step.contraction.products for step in planned.steps), default=0))
+        return execute(planned, arrays, "in_logs")
+    if not all(type(array) is np.ndarray for array in arrays):
+        return execute(planned, arrays, "traced")
+    if any(array.shape[-1] > 1 for array in arrays):
+        return execute(planned, arrays, "eager")
+    if planned.cells > WIDE * len(planned.steps) and not left_out:
+        return on_possible_states(planned, factors, queries)
+    return execute(planned, arrays, "for_one_case")
 
 
 def spread(vector: Array, axis: int, axes: int) -> Array:
@@ -162,6 +190,6 @@ def flat_outer(vectors: Sequence[Array]) -> Array:
     """`outer` with one axis for the joint state, which XLA loops over far faster than over many short ones."""
     joint = vectors[0]
     for vector in vectors[1:]:
-        wider = joint[:, None] * vector
+        wider = stored(joint[:, None] * vector)
         joint = wider.reshape(-1, *wider.shape[2:])
     return joint

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from graphs.arrays import Array, float64, to_numpy
+from graphs.compiling import compiled
 from graphs.declare.parameters import Values
 from graphs.errors import ModelError
 from graphs.parallel import on_all_cores
@@ -25,6 +26,24 @@ LENGTH_RATIO = 4
 """People are padded to a common length only within this ratio, so that time stays linear in the trials."""
 
 
+class Batch(NamedTuple):
+    columns: Columns
+    answered: Columns
+    """For each response role, the rows in which anyone responded, which may be few."""
+
+    @staticmethod
+    def of(task: Task, padded: Columns) -> Batch:
+        responses = (role.name for role in task.roles if role.response)
+        return Batch(task.prepare(padded), {name: np.flatnonzero((padded[name] >= 0).any(1)) for name in responses})
+
+    def select(self, people: Array) -> Batch:
+        return self._replace(columns=jax.tree.map(lambda column: column[..., people], self.columns))
+
+    def responses(self, name: str, by_option: Array) -> tuple[Array, Array]:
+        """A role's codes and a (..., row, option, job) array, in the rows that were answered."""
+        return self.columns[name][self.answered[name]], by_option[..., self.answered[name], :, :]
+
+
 class Rule(NamedTuple):
     """All that a compilation depends on."""
 
@@ -32,24 +51,23 @@ class Rule(NamedTuple):
     scheme: Any
     axes: tuple[Axis, ...]
 
-    def follow(self, values: Values, free: Array, data: Columns) -> tuple[Columns, Columns]:
+    def follow(self, values: Values, free: Array, data: Batch) -> tuple[Columns, Columns]:
         varied = values.vary(**{axis.name: axis.value(own) for axis, own in zip(self.axes, free, strict=True)})
-        probabilities, beliefs = self.task.follow(varied, self.scheme, data)
+        probabilities, beliefs = self.task.follow(varied, self.scheme, data.columns)
         return {
             name: jnp.broadcast_to(own, (*own.shape[:-1], free.shape[1])) for name, own in probabilities.items()
         }, beliefs
 
-    def pointwise(self, values: Values, free: Array, data: Columns) -> Array:
-        """(response, job) log probabilities: each response role in turn, by row; 0 where there is no response."""
+    def pointwise(self, values: Values, free: Array, data: Batch) -> Array:
+        """(response, job) log probabilities: each response role in turn; 0 where this person gave none."""
         probabilities, _ = self.follow(values, free, data)
-        return jnp.concatenate(
-            [jnp.log(jnp.where(data[name] >= 0, taken(own, data[name]), 1.0)) for name, own in probabilities.items()]
-        )
+        pairs = [data.responses(name, own) for name, own in probabilities.items()]
+        return jnp.concatenate([jnp.log(jnp.where(codes >= 0, taken(own, codes), 1.0)) for codes, own in pairs])
 
-    def total(self, values: Values, free: Array, data: Columns) -> Array:
+    def total(self, values: Values, free: Array, data: Batch) -> Array:
         return self.pointwise(values, free, data).sum(0)
 
-    def slopes(self, values: Values, free: Array, data: Columns) -> tuple[Array, Array, Array]:
+    def slopes(self, values: Values, free: Array, data: Batch) -> tuple[Array, Array, Array]:
         """The log likelihood, its (parameter, job) gradient, and the (parameter, parameter, job) Fisher information.
 
         Jobs are independent, so one forward pass a parameter gives all their derivatives, and stores nothing.
@@ -61,16 +79,17 @@ class Rule(NamedTuple):
         )(directions)
         total = gradient = information = jnp.zeros(())
         for name, own in probabilities.items():
-            given = data[name] >= 0
-            change = jnp.where(given[:, None], changes[name], 0.0)
-            chosen = jnp.where(given, taken(own, data[name]), 1.0)
+            codes, own = data.responses(name, own)
+            given = codes >= 0
+            change = jnp.where(given[:, None], data.responses(name, changes[name])[1], 0.0)
+            chosen = jnp.where(given, taken(own, codes), 1.0)
             total += jnp.log(chosen).sum(0)
-            gradient += (taken(change, data[name]) / chosen).sum(1)
+            gradient += (taken(change, codes) / chosen).sum(1)
             scaled = (change / jnp.sqrt(jnp.where(given[:, None], own, 1.0))).reshape(len(free), -1, free.shape[1])
             information += jnp.einsum("arj,brj->abj", scaled, scaled)
         return total, gradient, information
 
-    def beliefs(self, values: Values, free: Array, data: Columns) -> Columns:
+    def beliefs(self, values: Values, free: Array, data: Batch) -> Columns:
         probabilities, beliefs = self.follow(values, free, data)
         wanted = [name for name in (*self.task.reported, "settled") if name.removeprefix("p_") not in probabilities]
         return selected(
@@ -84,8 +103,8 @@ def taken(by_option: Array, codes: Array) -> Array:
     return jnp.where(np.arange(by_option.shape[-2])[:, None] == codes[:, None], by_option, 0.0).sum(-2)
 
 
-@jax.jit(static_argnums=(0, 1))
-def _compiled(function: Callable, rule: Rule, values: Values, free: Array, data: Columns) -> Any:
+@compiled(0, 1)
+def _compiled(function: Callable, rule: Rule, values: Values, free: Array, data: Batch) -> Any:
     return function(rule, values, free, data)
 
 
@@ -113,7 +132,7 @@ class Likelihood:
         for band in np.unique(self.band):
             people = np.flatnonzero(self.band == band)
             self.place[people] = np.arange(len(people))
-            self.batches[band] = task.prepare(data.padded(people, task.rows_a_trial))
+            self.batches[band] = Batch.of(task, data.padded(people, task.rows_a_trial))
 
     def chunks(self, function: Callable, free: Array, people: Array, label: str = "") -> Iterator[tuple[Array, Any]]:
         """A method of `Rule` on the jobs, in chunks of one size: which jobs, and their results."""
@@ -123,9 +142,7 @@ class Likelihood:
 
         def run(jobs: Array) -> tuple[Array, Any]:
             full = np.resize(jobs, size)
-            batch = jax.tree.map(
-                lambda column: column[..., self.place[people[full]]], self.batches[self.band[people[jobs[0]]]]
-            )
+            batch = self.batches[self.band[people[jobs[0]]]].select(self.place[people[full]])
             result = to_numpy(_compiled(function, self.rule, self.values, free[:, full], batch))
             return jobs, jax.tree.map(
                 lambda own: np.broadcast_to(own, (*own.shape[:-1], size))[..., : len(jobs)], result

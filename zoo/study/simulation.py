@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 
 from graphs.agents.world import streams
 from graphs.arrays import Array, to_numpy
+from graphs.compiling import compiled
 from graphs.declare.parameters import Values
 from graphs.errors import ModelError
 from graphs.parallel import on_all_cores
@@ -49,7 +49,7 @@ def selected(columns: Columns, wanted: Iterable[str]) -> Columns:
     return chosen
 
 
-@jax.jit(static_argnums=(0, 1, 2))
+@compiled(0, 1, 2)
 def _play(
     task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array
 ) -> Columns:

@@ -1,0 +1,73 @@
+"""What makes XLA's code for the CPU quick. None of it changes a result beyond rounding."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+T = TypeVar("T")
+
+# XLA refuses options that it does not know, so each goes only to the versions on which it was measured.
+OPTIONS: dict[str, Any] = {}
+if jax.__version_info__ < (0, 13):
+    OPTIONS |= {"xla_cpu_prefer_vector_width": 512}
+if jax.__version_info__ < (0, 11):
+    # This version's own emitter leaves many loops unvectorised, and it drops barriers before it fuses.
+    # Once they are kept, small loops cannot become single kernels, whose emitter does not know them.
+    OPTIONS |= {
+        "xla_cpu_use_fusion_emitters": False,
+        "xla_disable_hlo_passes": "cse_barrier_expander,small-while-loop-hoisting",
+    }
+
+BITS_OF_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
+MANTISSA = 52
+TERMS = 10
+
+
+def compiled(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+    """`jax.jit` for an outermost call, with the arguments at these places static."""
+    return lambda function: jax.jit(function, static_argnums=static, compiler_options=OPTIONS)
+
+
+def stored(array: T) -> T:
+    """An array that is computed once. XLA would otherwise repeat its work for each element that reads it."""
+    return jax.lax.optimization_barrier(array) if isinstance(array, jax.core.Tracer) else array
+
+
+@jax.custom_jvp
+def _stored_with_slope(array: Any) -> Any:
+    return array
+
+
+_stored_with_slope.defjvp(lambda arrays, slopes: (stored(arrays[0]), stored(slopes[0])))
+
+
+def stored_with_slope(array: T) -> T:
+    """`stored`, but only under differentiation, which makes expressions too long to vectorise."""
+    return _stored_with_slope(array) if isinstance(array, jax.core.Tracer) else array
+
+
+@jax.custom_jvp
+@jax.jit
+def _series_log(array: Any) -> Any:
+    """Splits off the power of two, and sums the series of 2 artanh((m − 1) / (m + 1)) for the rest, m."""
+    bits = array.view(jnp.int64)
+    power = (bits - BITS_OF_ROOT_HALF) >> MANTISSA
+    rest = (bits - (power << MANTISSA)).view(jnp.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0.0
+    for term in reversed(range(TERMS)):
+        series = series * ratio**2 + 2 / (2 * term + 1)
+    return power * math.log(2) + ratio * series + 0 * array  # the last term keeps NaN
+
+
+_series_log.defjvp(lambda arrays, slopes: (_series_log(arrays[0]), slopes[0] / arrays[0]))
+
+
+def positive_log(array: Any) -> Any:
+    """The logarithm of finite numbers above 1e-307. XLA's own calls the C library for one number at a time."""
+    if isinstance(array, jax.core.Tracer) and array.dtype == np.float64:
+        return _series_log(array)
+    return (jnp if isinstance(array, jax.Array) else np).log(array)

@@ -1,0 +1,22 @@
+import jax
+import numpy as np
+
+from graphs.arrays import float64
+from graphs.compiling import compiled, positive_log, stored, stored_with_slope
+
+
+@float64
+def test_the_series_logarithm_matches_the_c_library():
+    rng = np.random.default_rng(0)
+    numbers = np.r_[10 ** rng.uniform(-307, 308, 50_000), rng.uniform(0.5, 2, 50_000), 1 + rng.normal(0, 1e-9, 100)]
+    np.testing.assert_allclose(compiled()(positive_log)(numbers), np.log(numbers), rtol=1e-15)
+    assert np.isnan(compiled()(positive_log)(np.array([np.nan, 1.0]))).tolist() == [True, False]
+    np.testing.assert_allclose(jax.grad(positive_log)(0.25), 4.0, rtol=1e-15)
+
+
+@float64
+def test_barriers_work_in_the_smallest_of_loops_and_under_differentiation():
+    def power(base):
+        return jax.lax.fori_loop(0, 5, lambda _, total: stored(stored_with_slope(total) * base), 1.0)
+
+    assert list(map(float, compiled()(jax.value_and_grad(power))(2.0))) == [32, 80]
