@@ -12,6 +12,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from graphs.errors import ModelError, listing
@@ -122,14 +123,21 @@ def from_text(cell: object) -> object:
     return cell[1:] if isinstance(cell, str) and cell.startswith("'") and FORMULA.match(cell) else cell
 
 
-def to_csv(table: pd.DataFrame, target: object = None, separator: str = ",") -> str | None:
-    safe = table.rename(columns=as_text)
-    for place, (_, column) in enumerate(safe.items()):
-        if column.dtype.kind == "O" and (
-            risky := {c: as_text(c) for c in column.dropna().unique() if as_text(c) is not c}
-        ):
-            safe.isetitem(place, column.astype(object).replace(risky))
-    return safe.to_csv(target, sep=separator, index=False, lineterminator="\n", encoding="utf-8")
+def to_csv(table: pd.DataFrame, target: Path | None = None, separator: str = ",") -> str | None:
+    """Through Polars, which formats numbers ten times as fast as pandas."""
+    import polars as pl
+
+    def cells(column: pd.Series) -> pl.Series:
+        if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
+            return pl.Series(column.to_numpy(), nan_to_null=True)
+        places, labels = pd.factorize(column)
+        return pl.Series([*(str(as_text(label)) or None for label in labels), None], dtype=pl.String).gather(places)
+
+    names = pd.Index([str(as_text(name)) for name in table.columns])
+    if names.has_duplicates:
+        raise ModelError(f"Two columns would be named '{names[names.duplicated()][0]}'. Rename a node or a parameter.")
+    columns = {name: cells(column) for name, (_, column) in zip(names, table.items(), strict=True)}
+    return pl.DataFrame(columns).write_csv(target, separator=separator)
 
 
 def separator_for(path: str | os.PathLike[str]) -> str:

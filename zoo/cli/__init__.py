@@ -1,5 +1,6 @@
 """The `zoo` command. Heavy libraries are imported inside the commands, so that help and listing are instant."""
 
+import gc
 import os
 import sys
 
@@ -44,6 +45,7 @@ def cache_compilations() -> None:
 
 def main() -> None:
     cache_compilations()
+    gc.set_threshold(100_000)  # importing and tracing make millions of objects, and almost no garbage
     try:
         app(prog_name="zoo")
     except Exception as error:

@@ -1,6 +1,5 @@
 """Commands that run models."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -46,7 +45,7 @@ def simulate(
             {"out": str(out), "rows": len(table), "columns": list(table)} if out else shared.records(table)
         )
     elif not out:
-        to_csv(table, sys.stdout)
+        print(to_csv(table), end="")
 
 
 def sweep(
