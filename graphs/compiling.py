@@ -27,7 +27,7 @@ MANTISSA = 52
 TERMS = 10
 
 
-def compiled(*static: int) -> Callable[[Callable[..., T]], Callable[..., T]]:
+def compiled(*static: int) -> Callable[[Callable], Any]:
     """`jax.jit` for an outermost call, with the arguments at these places static."""
     return lambda function: jax.jit(function, static_argnums=static, compiler_options=OPTIONS)
 

@@ -17,6 +17,7 @@ from graphs.compiling import compiled
 from graphs.declare.network import Network
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.methods import choose
+from graphs.room import check_room
 
 _act = compiled(0, 1)(act)
 
@@ -91,6 +92,9 @@ class Agent(Paired):
             if numbers.shape != shape:
                 raise ModelError(f"'{name}' must be given with shape {shape}, not {numbers.shape}.")
             series[name] = numbers[..., None]
-        uniforms = streams(seed, [0])[0].random((trials, draws(self.world.blueprint), 1))
-        episodes = _act(self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool), uniforms)
+        noise = jax.ShapeDtypeStruct((trials, draws(self.world.blueprint), 1), float)
+        arguments = self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool)
+        results = jax.tree.leaves(_act.eval_shape(*arguments, noise))
+        check_room(sum(own.size for own in results), f"All that this agent computes in {trials:,} trials")
+        episodes = _act(*arguments, streams(seed, [0])[0].random(noise.shape))
         return jax.tree.map(lambda array: array[..., 0], to_numpy(episodes))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ from graphs.errors import ModelError, check_count
 from graphs.inference.evidence import read_evidence
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, at
 from graphs.inference.sum_product import Factor, expect
+from graphs.room import check_room
 
 
 def streams(seed: int, agents: Any) -> list[np.random.Generator]:
@@ -93,6 +95,11 @@ def sample(
     if fixed.index is not None:
         raise ModelError("`do` is one mapping from node to state.")
     check_count("cases", cases, MOST_SAMPLES // fixed.steps)
+    widest = max(
+        math.prod(blueprint.shape(family.scope))
+        for family in blueprint.unrolled(min(fixed.steps, 2), *DISCRETE, "signal")
+    )
+    check_room(cases * (4 * len(blueprint.nodes) * fixed.steps + widest), f"{cases:,} cases of this network")
     uniforms = streams(seed, [0])[0].random((cases, len(blueprint.nodes), fixed.steps)).transpose(1, 2, 0)
     drawn = to_numpy(sample_trial(blueprint, network.parameters.batch(), fixed.series, uniforms))
     columns = {}

@@ -231,7 +231,10 @@ def own_tables(node: Node) -> Node:
     def own(rule: Any) -> Any:
         return rule if rule is None or callable(rule.table) else replace(rule, table=copy.deepcopy(rule.table))
 
-    return replace(node, rule=own(node.rule), first=own(node.first))
+    try:
+        return replace(node, rule=own(node.rule), first=own(node.first))
+    except RecursionError:
+        raise ModelError(f"Node '{node.name}': its table is nested hundreds of levels deep.") from None
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """BIF, through pgmpy."""
 
+import math
 import re
 from pathlib import Path
 
@@ -17,6 +18,7 @@ def read(path: Path) -> tuple[str, list[Entry]]:
         raise ModelError(
             f"Line {text.count(chr(10), 0, row.end()) + 1}: `default` rows are not supported. List each row."
         )
+    _check_claimed_sizes(text)
     try:
         reader = BIFReader(string=text or " ")
     except Exception as error:  # pgmpy has no error of its own for a malformed file
@@ -29,6 +31,15 @@ def read(path: Path) -> tuple[str, list[Entry]]:
         if entry.name in reader.variable_cpds:
             entry.parents, entry.numbers = reader.variable_parents[entry.name], reader.variable_cpds[entry.name].T
     return reader.network_name or "", entries
+
+
+def _check_claimed_sizes(text: str) -> None:
+    """pgmpy allocates a table from its heading, before it reads any row."""
+    sizes = dict(re.findall(r"\bvariable\s+(\S+?)\s*\{[^{}\[]{0,1000}\[\s*(\d{1,9})\s*\]", text))
+    for heading in re.findall(r"\bprobability\s*\(([^()]*)\)", text):
+        names = re.findall(r"[^\s,|]+", heading)
+        if math.prod(int(sizes.get(name, 1)) for name in names) > len(text):
+            raise ModelError(f"Node '{names[0]}': its table needs more numbers than the file holds. Is it cut off?")
 
 
 def _failed_block(error: Exception) -> str:

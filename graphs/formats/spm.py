@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from typing import Any
 
@@ -18,6 +19,7 @@ from graphs.errors import ModelError, listing
 from graphs.files import reading, writing
 from graphs.formats.arrays import as_table, from_arrays
 from graphs.inference.passing import floored_log
+from graphs.room import check_room
 
 Struct = dict[str, Any]
 
@@ -34,6 +36,7 @@ STALE = ("xn", "vn", "rt", "O")
 
 
 def _dense(value: Any, name: str) -> Array:
+    check_room(math.prod(np.shape(value)), f"The field '{name}'", "Use a smaller model.")
     array = value.toarray() if scipy.sparse.issparse(value) else np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise ModelError(f"The field '{name}' must hold numbers.")

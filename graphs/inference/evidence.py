@@ -17,6 +17,7 @@ from graphs.declare.network import Network
 from graphs.declare.nodes import DISCRETE, Node
 from graphs.declare.tables import default_inputs
 from graphs.errors import ModelError, unknown
+from graphs.room import check_room
 
 BLANKS = ("", "na", "nan", "n/a")
 STEP_NAME = re.compile(r"(.+)\[(\d+)\]")
@@ -136,6 +137,8 @@ def read_evidence(network: Network, given: Mapping | pd.DataFrame | None, steps:
 
 def _series(blueprint: Blueprint, columns: dict[tuple[str, int], Array], steps: int, cases: int) -> dict[str, Array]:
     series: dict[str, Array] = {}
+    repeating = {name for name, _ in columns if blueprint.repeats(name)}
+    check_room(8 * len(repeating) * steps * cases, f"{cases:,} cases of {steps:,} steps")
     for (name, step), codes in columns.items():
         if not blueprint.repeats(name):
             series[name] = codes[None]

@@ -16,6 +16,7 @@ from graphs.compiling import compiled
 from graphs.declare.nodes import DISCRETE
 from graphs.inference.problem import Beliefs, Problem, Scheme, at
 from graphs.inference.sum_product import Factor, Logarithms, Probabilities, Scale, plan_for, sum_product
+from graphs.room import check_room
 
 SAFE_LOG_TOTAL = -500.0
 """A term lost to underflow is below e^-708, so against a total above this it is far below rounding."""
@@ -95,6 +96,12 @@ class Slices:
 
     def forward(self) -> tuple[Array, Answers, Answers, Array]:
         """The log evidence, filtered beliefs at the first and the later steps, and each step's message."""
+        handed_on = math.prod(self.problem.blueprint.shape(self.interface(0)))
+        check_room(
+            2 * self.problem.steps * handed_on,
+            f"Exact inference over {self.problem.steps:,} steps of {handed_on:,} joint states",
+            "Use the method 'loopy' or 'particles'.",
+        )
         log_first, first, message = self.solve(0, 0)
         xp = namespace(self.problem)
         message = xp.broadcast_to(message, (*message.shape[:-1], self.problem.cases))

@@ -12,10 +12,10 @@ import numpy as np
 from graphs.arrays import Array, draw, log, logsumexp, softmax, stack
 from graphs.declare.blueprint import Family, Scope, Variable
 from graphs.declare.nodes import DISCRETE
-from graphs.errors import ModelError, check_count
+from graphs.errors import check_count
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, Beliefs, Problem, Scheme, at, collect
 from graphs.inference.resampling import FEW_PARTICLES, ancestors, check_resampling, uniforms_needed
-from graphs.inference.sum_product import MOST_CELLS
+from graphs.room import check_room
 
 
 class Swarm:
@@ -106,10 +106,10 @@ class Sampler(Scheme):
         return {"ess": swarm.ess}
 
     def room(self, problem: Problem, samples: int) -> int:
-        needed = samples * (2 * len(problem.families()) + 4 * max(problem.blueprint.sizes.values(), default=1))
-        if needed > MOST_CELLS:
-            raise ModelError(f"{samples:,} samples of this network need {needed / 2**27:.3g} GiB. Ask for fewer.")
-        return needed
+        needed = samples * (
+            2 * len(problem.blueprint.nodes) * problem.steps + 4 * max(problem.blueprint.sizes.values(), default=1)
+        )
+        return check_room(needed, f"{samples:,} samples of this network")
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         swarm = self.swarm(problem)

@@ -16,8 +16,8 @@ from graphs.inference.exact import Exact
 from graphs.inference.loopy import Loopy
 from graphs.inference.posterior import NetworkPosterior
 from graphs.inference.problem import Beliefs, Problem, Scheme
-from graphs.inference.sum_product import MOST_CELLS, TooLargeError
 from graphs.parallel import on_all_cores
+from graphs.room import MOST_NUMBERS, TooLargeError, check_room
 
 CELLS_A_CHUNK = 2**21
 """Cases are solved in chunks of about this many numbers, which bounds memory and keeps it near the cache."""
@@ -25,6 +25,9 @@ CELLS_A_CHUNK = 2**21
 
 def pose(network: Network, evidence: Evidence) -> Problem:
     blueprint = network.blueprint
+    cases = 1 if evidence.index is None else len(evidence.index)
+    states = sum(size * (evidence.steps if blueprint.repeats(name) else 1) for name, size in blueprint.sizes.items())
+    check_room(2 * states * cases, f"Posteriors for {cases:,} cases of {evidence.steps:,} steps")
     inputs = {node.name: evidence.series[node.name] for node in blueprint.of_kind("input")}
     numbers = network.tables_given(inputs)
     return Problem.pose(blueprint, evidence.steps, numbers, network.parameters.batch(), evidence.series)
@@ -41,7 +44,7 @@ def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Sch
         beliefs = replace(solve(problem.select(slice(start, start + count))), messages=None)
         return jax.tree.map(lambda array: np.broadcast_to(array, (*array.shape[:-1], count)), beliefs)
 
-    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", MOST_CELLS // (size * cells)))
+    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", MOST_NUMBERS // (size * cells)))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *chunks)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -181,4 +182,6 @@ class Scheme(ABC):
 
     def cells(self, problem: Problem) -> int:
         """Roughly the numbers held for each case, which sets how many cases are solved together."""
-        return 4 * sum(int(np.prod(problem.blueprint.shape(family.scope))) for family in problem.families())
+        blueprint = problem.blueprint
+        first, later = (sum(math.prod(blueprint.shape(f.scope)) for f in blueprint.slice(step)) for step in (0, 1))
+        return 4 * (first + (problem.steps - 1) * later)

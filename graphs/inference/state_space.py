@@ -24,9 +24,9 @@ from graphs.inference.importance import Particles
 from graphs.inference.particle_filter import ParticleFilter
 from graphs.inference.posterior import rows
 from graphs.inference.resampling import FEW_PARTICLES
-from graphs.inference.sum_product import MOST_CELLS
 from graphs.inference.weighted_posterior import WeightedPosterior
 from graphs.parallel import stacked_on_all_cores
+from graphs.room import check_room
 
 MOST_KERNELS = 4
 REACH_IN_SDS = 8.0
@@ -91,6 +91,7 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     )
     if not cases or any(len(block) not in (1, cases) for *_, block in blocks):
         raise ModelError("Each site needs the same number of cases, and at least one.")
+    check_room(8 * cases * steps * sum(map(math.prod, shapes.values())), f"{cases:,} cases of {steps:,} steps")
     series = {name: np.full((cases, steps, *shape), np.nan) for name, shape in shapes.items()}
     for name, start, block in blocks:
         series[name][:, start : start + block.shape[1]] = block
@@ -224,11 +225,7 @@ def infer_state_space(
         else cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
     )
     needed = cases * steps * count * (3 + sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden))
-    if needed > MOST_CELLS:
-        raise ModelError(
-            f"{cases:,} cases of {steps:,} steps at {count:,} points need {needed / 2**27:.3g} GiB, "
-            f"and the limit is {MOST_CELLS / 2**27:g} GiB."
-        )
+    check_room(needed, f"{cases:,} cases of {steps:,} steps at {count:,} points")
     shared = Particles(scheme.particles, scheme.resampling, scheme.threshold) if sampling else scheme
     keys = np.array(
         [np.random.SeedSequence([getattr(scheme, "seed", 0), case]).generate_state(2) for case in range(cases)]

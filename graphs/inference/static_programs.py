@@ -25,8 +25,8 @@ from graphs.inference.evidence import is_blank, row_name
 from graphs.inference.grid_filter import Grid, dimensions, discrete_states, mesh
 from graphs.inference.importance import Importance
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED
-from graphs.inference.sum_product import MOST_CELLS
 from graphs.inference.weighted_posterior import WeightedPosterior
+from graphs.room import check_room
 
 CELLS_BY_DIMENSIONS = {0: 1, 1: 2000, 2: 200, 3: 50}
 MOST_POINTS = 4_000_000
@@ -91,8 +91,9 @@ class Program:
         return ({"exact": Grid} if small else {}) | ({"nuts": Nuts} if chains else {}) | {"importance": Importance}
 
     def room(self, points: int) -> None:
-        if (needed := points * sum(math.prod(site.shape) for site in self.sites.values())) > MOST_CELLS:
-            raise ModelError(f"{points:,} points of this program need {needed / 2**27:.3g} GiB. Ask for fewer.")
+        check_room(
+            points * sum(math.prod(site.shape) for site in self.sites.values()), f"{points:,} points of this program"
+        )
 
     def importance(self, scheme: Importance) -> Result:
         def sample(key: Array) -> tuple[dict[str, Array], Array]:

@@ -10,17 +10,11 @@ import numpy as np
 
 from graphs.arrays import Array, dot, log, logsumexp, namespace, total
 from graphs.compiling import stored
-from graphs.errors import ModelError
 from graphs.inference.elimination import Plan, Scope, plan
+from graphs.room import check_room
 
-MOST_CELLS = 2**29
-"""The numbers that one case may hold at once: 4 GiB."""
 WIDE = 2000
 """Above this many cells a step, dropping impossible states saves more than it costs."""
-
-
-class TooLargeError(ModelError):
-    """An exact answer would not fit in memory."""
 
 
 class Factor(NamedTuple):
@@ -110,11 +104,7 @@ def plan_for(factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out:
 
 
 def affordable(planned: Plan, cells: int = 0) -> Plan:
-    if (needed := max(cells, planned.cells)) > MOST_CELLS:
-        raise TooLargeError(
-            f"Exact inference on this network would need {needed / 2**27:.3g} GiB of memory, and the limit is "
-            f"{MOST_CELLS / 2**27:g} GiB. Use the method 'loopy' or 'importance'."
-        )
+    check_room(max(cells, planned.cells), "Exact inference on this network", "Use the method 'loopy' or 'importance'.")
     return planned
 
 

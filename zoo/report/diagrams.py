@@ -25,7 +25,7 @@ def contents() -> dict[str, str]:
         for name, (_, title) in group.items():
             model = load(name)
             files[f"{name}.svg"] = image_bytes(
-                render(difference(model.base, model) if model.base else sketches(model)), "svg"
+                render(difference(model.base_at_same_values, model) if model.base else sketches(model)), "svg"
             ).decode()
             index += [f"### `{name}`: {title}", f"![The graph of {name}]({name}.svg)"]
     return files | {"README.md": "\n\n".join(index) + "\n"}

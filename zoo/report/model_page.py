@@ -148,10 +148,7 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
     summary: dict[str, Any] = {"name": model.name, "title": model.title}
     levels, panels = explorer.sliders(shown), sketches(shown)
     grid, ordinary = explorer.run_grid(shown, levels, AGENTS_COMPARED * bool(model.base), seed)
-    if model.base:
-        base = model.base.with_values(
-            **{name: value for name, value in model.values.items() if name in model.base.parameters.declared}
-        )
+    if base := model.base_at_same_values:
         found = compare_runs(base, shown, [base.run(AGENTS_COMPARED, seed=seed), ordinary])
         panels = found.sketches
         content |= {

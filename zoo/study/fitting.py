@@ -15,6 +15,7 @@ import pandas as pd
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.problem import MOST_SEED
+from graphs.room import check_room
 from zoo.study.climbing import Objective, Summit, climb, covariance_roots, solvable
 from zoo.study.cluster import distributed
 from zoo.study.intake import Data
@@ -138,6 +139,7 @@ def starting_points(space: Space, starts: int, seed: int, people: int) -> Array:
     rng = np.random.default_rng(check_count("seed", seed, MOST_SEED, least=0))
     points = rng.uniform(-2, 2, (check_count("starts", starts, 1000) if len(space) else 1, len(space))).T
     points[:, 0] = 0
+    check_room(points.size * people * (8 * len(space) + 8), f"{points.shape[1]:,} starts for each of {people:,} people")
     return np.repeat(points[..., None], people, axis=2)
 
 

@@ -15,7 +15,7 @@ from scipy.stats import norm, rankdata
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count
 from graphs.inference.problem import MOST_SEED
-from graphs.inference.sum_product import MOST_CELLS
+from graphs.room import check_room
 from zoo.study import psis
 from zoo.study.chains import Chains
 from zoo.study.climbing import Summit
@@ -208,8 +208,7 @@ def fit_group(
     space = likelihood.space
     if not len(space):
         raise ModelError("A hierarchical fit needs at least one free parameter.")
-    if (needed := 4 * chains * (warmup + (draws or MOST_DRAWS)) * len(units.active) * len(space)) > MOST_CELLS:
-        raise ModelError(f"These draws would need {needed / 2**27:.3g} GiB. Ask for fewer.")
+    check_room(4 * chains * (warmup + (draws or MOST_DRAWS)) * len(units.active) * len(space), "These draws")
     guide = approximate(likelihood, units, starts, seed)
     if quick:
         drawn = approximate_draws(guide, units, draws or DRAWS_A_ROUND, seed)

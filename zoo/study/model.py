@@ -202,6 +202,14 @@ class Model:
         kept = changed.task.declaration.parameters.declared
         return replace(changed, values={k: v for k, v in self.values.items() if k in kept}).with_values(**values)
 
+    @property
+    def base_at_same_values(self) -> Model | None:
+        """What a variant is set beside, so that only its edit differs."""
+        if self.base is None:
+            return None
+        shared = self.values.keys() & self.base.parameters.declared
+        return self.base.with_values(**{name: self.values[name] for name in shared})
+
     @float64
     def batch(self, agents: int | None, values: Mapping[str, Any]) -> tuple[Model, Values, int]:
         """Split values into those that all agents share and those that are listed with one entry an agent."""

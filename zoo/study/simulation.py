@@ -20,7 +20,7 @@ from zoo.study.task import Columns, Design, Task
 
 MOST_AGENTS = 10_000_000
 MOST_TRIALS = 1_000_000
-MOST_ROWS = 50_000_000
+MOST_ROWS = 20_000_000
 MOST_DRAWS_A_CHUNK = 2**24
 
 
@@ -126,4 +126,4 @@ def tidy(task: Task, columns: Columns, subjects: Array, parameters: Mapping[str,
     trials = len(next(iter(columns.values())))
     table = {"subject": np.repeat(subjects, trials), "trial": np.tile(np.arange(1, trials + 1), len(subjects))}
     table |= dict(flat_columns(task, columns))
-    return pd.DataFrame(table | {name: np.repeat(value, trials) for name, value in parameters.items()})
+    return pd.DataFrame(table | {name: np.repeat(value, trials) for name, value in parameters.items()}, copy=False)

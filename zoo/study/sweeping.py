@@ -220,5 +220,8 @@ def read_sweep(folder: str | os.PathLike[str]) -> Sweep:
     parts = []
     for path in paths:
         with reading(path):
-            parts.append(pd.read_csv(path, dtype=object).astype(float).astype({"agent": int}))  # exactly as written
+            try:
+                parts.append(pd.read_csv(path, dtype=object).astype(float).astype({"agent": int}))  # exactly as written
+            except (ValueError, KeyError) as error:
+                raise ModelError(f"It is damaged ({error}). Delete it, and run the sweep again.") from None
     return Sweep(pd.concat(parts, ignore_index=True), settings["parameters"])
