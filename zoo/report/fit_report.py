@@ -111,12 +111,14 @@ def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
     made = record("fit", fit.model, fit.settings | {"free": fit.likelihood.space.names})
     made |= {"data_sha256": fit.data.digest, "data": fit.data.understood, "warnings": fit.warnings}
     group = fit.group if isinstance(fit, GroupFit) else None
+    errors = [f"{name}_{part}" for name in fit.likelihood.space.names for part in ("se", "low", "high")]
+    people = fit.estimates.drop(columns=errors)
     with writing_folder(folder, FILES) as draft:
         to_csv(fit.estimates, draft / "estimates.csv")
         to_csv(fit.beliefs, draft / "beliefs.csv")
         write_record(draft / "record.json", made)
         (draft / "report.html").write_text(
-            page("fit.html", fit=fit, pictures=pictures, record=made, group=group), "utf-8"
+            page("fit.html", fit=fit, people=people, pictures=pictures, record=made, group=group), "utf-8"
         )
         if isinstance(fit, GroupFit):
             to_csv(fit.group.reset_index(), draft / "group.csv")

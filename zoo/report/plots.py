@@ -92,6 +92,6 @@ def plot(figure: Figure) -> Canvas:
         )
         for place, panel in enumerate(figure.panels):
             left = figure.panels[place - 1].layers if place % columns else ()
-            repeated = [own.label for own in left] == [own.label for own in panel.layers]
+            repeated = [(own.kind, own.label) for own in left] == [(own.kind, own.label) for own in panel.layers]
             draw_panel(canvas.add_subplot(rows, columns, place + 1), panel, with_key=not repeated)
     return canvas

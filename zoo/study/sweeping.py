@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -57,31 +56,23 @@ class Sweep:
     def to_xarray(self) -> Any:
         return self.table.set_index("agent").to_xarray().set_coords(self.parameters)
 
+    def _panel(self, parameter: str, measure: str) -> Panel:
+        """A measure's panels share its range, so that they can be compared."""
+        values, (low, high) = self.table[parameter], self.table[measure].agg(["min", "max"])
+        groups = self.table.groupby(
+            (values if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop")).array
+        )
+        x, y = groups[parameter].mean().to_numpy(), groups[measure].agg(["mean", "std"]).to_numpy().T
+        limits = (low - (high - low) / 20, high + (high - low) / 20) if low < high < math.inf else None
+        wide = 0 < 50 * x.min() < x.max()
+        return Panel("", parameter, measure, [line(x, y[0], spread=y[1])], limits, log="x" if wide else "")
+
     @property
     def figure(self) -> Figure:
         strongest = (
             self.correlations.abs().max(axis=1).sort_values(ascending=False, kind="stable").index[:MOST_MEASURES_DRAWN]
         )
-        panels = []
-        for measure, name in itertools.product(strongest, self.parameters):
-            values = self.table[name]
-            groups = self.table.groupby(
-                values.to_numpy() if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop").to_numpy()
-            )
-            panels.append(
-                Panel(
-                    "",
-                    name,
-                    measure,
-                    [
-                        line(
-                            groups[name].mean().to_numpy(),
-                            groups[measure].mean().to_numpy(),
-                            spread=groups[measure].std().to_numpy(),
-                        )
-                    ],
-                )
-            )
+        panels = [self._panel(name, measure) for measure in strongest for name in self.parameters]
         caption = f"Means of {len(self.table):,} agents against each swept parameter, with one standard deviation."
         return Figure("Sweep", caption, panels, columns=len(self.parameters))
 
