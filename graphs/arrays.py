@@ -16,6 +16,8 @@ Array = Any
 P = ParamSpec("P")
 T = TypeVar("T")
 
+LOG_OF_ZERO = -700.0
+"""Stands in where minus infinity would give NaN; its exponential does not underflow."""
 LONGEST_UNROLLED = 4
 LONGEST_SUM = 12
 """Up to this many terms, a sum is written out."""

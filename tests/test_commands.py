@@ -2,6 +2,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from support import close, weather
@@ -9,7 +10,7 @@ from support import close, weather
 import graphs
 import zoo
 from graphs.files import writing, writing_folder
-from zoo.catalogue import MODELS
+from zoo.catalogue import MODELS, as_models
 from zoo.study import simulation
 
 
@@ -128,3 +129,33 @@ def test_an_interrupted_write_leaves_the_old_result(tmp_path, fault):
             (draft / inside).write_text("half")
             raise fault
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"result": "old"}
+
+
+@pytest.mark.parametrize(
+    ("attempt", "message"),
+    [
+        (lambda: graphs.Parameter(0.5, "prior on danger"), "its bounds"),
+        (lambda: graphs.Network().chance("a", [0, 1], [0.5, 0.5], first=[0.5, 0.5]), "graphs.first"),
+        (lambda: graphs.Network().chance("a", [0, 1], [0.5, 0.5], learning=True), "Counts"),
+        (lambda: graphs.Network().signal("a", dist.Normal()), "as a function"),
+        (lambda: graphs.Network().input("a", "high"), "finite numbers"),
+        (lambda: graphs.infer(weather(2), method=["exact"]), "Unknown method"),
+        (lambda: graphs.draw(weather(), steps=1.5), "whole number"),
+        (lambda: zoo.load("trust").variant("stress"), "takes a function"),
+        (lambda: zoo.load("trust").fit("data.csv", {"choice": "resp"}), "zoo.Layout"),
+        (lambda: zoo.sweep("trust", {"beta": 0.1}), "list of values for 'beta'"),
+        (lambda: zoo.sweep("trust", ranges={"beta": 0.1}), "is a pair"),
+        (lambda: zoo.sweep("trust", {"beta": [0.1]}, cluster=4), "'local'"),
+        (lambda: zoo.select("data.csv", "trust"), "at least two models"),
+        (lambda: zoo.recover("trust", ["chanse"]), "Did you mean 'chance'"),
+        (lambda: zoo.diff("trust", 3), "Expected a model"),
+    ],
+)
+def test_a_slip_in_python_is_named(attempt, message):
+    with pytest.raises(graphs.ModelError, match=message):
+        attempt()
+
+
+def test_a_baseline_given_by_name_takes_the_task_of_its_rival():
+    baseline, rival = as_models(["chance", "trust"])
+    assert baseline.task.roles == rival.task.roles != zoo.load("chance").task.roles

@@ -97,6 +97,18 @@ def load(model: str | os.PathLike[str], task: str | None = None, like: Model | N
     return found.with_task(task).with_values(**values)
 
 
+def as_models(given: Any) -> list[Model]:
+    """Models from one or several models, declarations, names or paths. Baselines follow the first other model."""
+    from zoo.study.model import Model
+
+    def made(own: Any, like: Model | None = None) -> Model:
+        return load(own, like=like) if isinstance(own, str | os.PathLike) else Model.of(own)
+
+    listed = list(given) if isinstance(given, list | tuple) else [given]
+    hosts = {place: made(own) for place, own in enumerate(listed) if not (isinstance(own, str) and is_baseline(own))}
+    return [hosts.get(place) or made(own, next(iter(hosts.values()), None)) for place, own in enumerate(listed)]
+
+
 def _from_python(path: Path) -> Model:
     from zoo.study.model import Model, is_declaration
 

@@ -15,7 +15,7 @@ import networkx as nx
 import numpy as np
 
 from graphs.agents.senses import Senses
-from graphs.arrays import Array, log
+from graphs.arrays import LOG_OF_ZERO, Array, log
 from graphs.compiling import stored
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.nodes import Node, Rule, as_parents
@@ -23,8 +23,6 @@ from graphs.inference.marginal import Levels, Marginal
 from graphs.inference.passing import FLOOR
 from graphs.inference.problem import Problem, at
 from graphs.inference.sum_product import Factor
-
-LOG_OF_ZERO = -700.0
 
 
 def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:

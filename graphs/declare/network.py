@@ -65,7 +65,9 @@ class Network(Editable):
         """A known number at each step. A table that lists it as a parent reads it as `p.name`."""
         if name in self.parameters.declared:
             raise ModelError(f"Input '{name}' has the name of a parameter.")
-        rule = Rule(np.asarray(default, dtype=float))
+        if (numbers := np.asarray(default)).dtype.kind not in "biuf" or not np.isfinite(numbers).all():
+            raise ModelError(f"Input '{name}' takes finite numbers as its default, not {default!r}.")
+        rule = Rule(numbers.astype(float))
         self._declare(Node(name, "input", rule, once=once, observed=True, meaning=meaning))
 
     def decision(

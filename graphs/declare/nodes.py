@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from graphs.declare.learning import Learning
+from graphs.errors import ModelError
 
 Kind = Literal["chance", "signal", "input", "decision", "utility"]
 DISCRETE = ("chance", "decision")
@@ -73,6 +74,19 @@ class Node:
     observed: bool = False
     meaning: str = ""
     ties: Hashable | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.first, Rule | None):
+            raise ModelError(f"Node '{self.name}': give the first step as first=graphs.first(table).")
+        for rule in self.rules:
+            if not isinstance(rule.learning, Learning | None):
+                raise ModelError(
+                    f"Node '{self.name}': `learning` takes Counts(...) or Carry(...), not {rule.learning!r}."
+                )
+            if not (rule.dist is None or callable(rule.dist)) or hasattr(rule.dist, "log_prob"):
+                raise ModelError(
+                    f"Node '{self.name}': give its distribution as a function, such as lambda p: Normal()."
+                )
 
     @property
     def rules(self) -> tuple[Rule, ...]:

@@ -38,6 +38,10 @@ class Parameter:
     log: bool = False
     prior: Any = None
 
+    def __post_init__(self) -> None:
+        if np.shape(self.bounds) != (2,):
+            raise ModelError(f"A parameter's second argument is its bounds, (low, high), not {self.bounds!r}.")
+
     @property
     def is_option(self) -> bool:
         """Options stay plain Python values, so that a table may branch on them."""

@@ -14,7 +14,8 @@ import pandas as pd
 from graphs.arrays import float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
-from graphs.errors import ModelError
+from graphs.declare.store import MOST_STEPS
+from graphs.errors import ModelError, check_count
 from graphs.inference.evidence import read_evidence
 from graphs.inference.posterior import Posterior
 
@@ -132,7 +133,7 @@ def sketches(
     model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None
 ) -> list[Sketch]:
     """The panels of a model's diagram; an agent has two."""
-    declared = declaration(model)
+    declared, steps = declaration(model), steps if steps is None else check_count("steps", steps, MOST_STEPS)
     if not isinstance(believed(model), DiscreteBayesianNetwork):
         from graphs.drawing.program_sketch import program_panels
 

@@ -19,7 +19,7 @@ NETWORK_SCHEMES: dict[str, Any] = {scheme.name: scheme for scheme in (Exact, Loo
 def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: Any) -> Any:
     """A scheme from its name and settings. `suitable` holds classes, or schemes with settings of their own."""
     name = getattr(method, "name", method)
-    if name not in suitable:
+    if not isinstance(name, str) or name not in suitable:
         if name in ALL_METHODS:
             raise ModelError(f"The method '{name}' does not suit this model. These do: {listing(suitable)}.")
         raise unknown("method", name, suitable)

@@ -13,14 +13,13 @@ from typing import ClassVar
 import networkx as nx
 import numpy as np
 
-from graphs.arrays import Array, log, namespace, normalise, product, repeat, softmax, total
+from graphs.arrays import LOG_OF_ZERO, Array, log, namespace, normalise, product, repeat, softmax, total
 from graphs.declare.blueprint import Blueprint, Scope
 from graphs.errors import ModelError
 from graphs.inference.contraction import Contraction
 from graphs.inference.problem import Beliefs, Problem, Scheme, check_iterations, collect
 from graphs.inference.sum_product import Factor, outer
 
-LOG_OF_ZERO = -700.0
 MOST_CELLS = 2**20
 
 

@@ -21,9 +21,11 @@ JOBS_AHEAD = 64
 @contextmanager
 def connected(cluster: Any) -> Iterator[Any]:
     """A Dask client for `local` or an address. None, and a client, pass through."""
-    if not isinstance(cluster, str):
+    if cluster is None or hasattr(cluster, "submit"):
         yield cluster
         return
+    if not isinstance(cluster, str):
+        raise ModelError(f"A cluster is 'local', a scheduler's address or a Dask client, not {cluster!r}.")
     try:
         from distributed import Client
     except ImportError:

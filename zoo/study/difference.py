@@ -13,6 +13,7 @@ from graphs.drawing.difference import changes, difference
 from graphs.drawing.render import render
 from graphs.drawing.sketch import Sketch
 from graphs.drawing.style import image_bytes, save
+from zoo.catalogue import as_models
 from zoo.study import behaviour
 from zoo.study.figures import Figure, Panel, mean_line, points
 from zoo.study.model import Model
@@ -81,8 +82,9 @@ def compare_runs(old: Model, new: Model, runs: list[Columns]) -> Difference:
     )
 
 
-def diff(old: Model, new: Model, *, agents: int = 32, seed: int = 0) -> Difference:
+def diff(old: Model | str, new: Model | str, *, agents: int = 32, seed: int = 0) -> Difference:
     """If only one of the two has a task chosen, the other takes it too."""
+    old, new = as_models([old, new])
     if new.task_name in old.tasks and not old.task_name:
         old = old.with_task(new.task_name)
     elif old.task_name in new.tasks and not new.task_name:

@@ -230,7 +230,8 @@ def arrange(rows: pd.DataFrame, subjects: list, rows_a_trial: int) -> pd.DataFra
 
 def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
     """`source` is a CSV, TSV or xlsx file, a DataFrame, or data that has been read already."""
-    layout = layout or Layout()
+    if not isinstance(layout := layout or Layout(), Layout):
+        raise ModelError(f"The layout is a zoo.Layout, as in Layout(columns={{'choice': 'resp'}}), not {layout!r}.")
     if isinstance(source, Data):
         if {role.name: role.codes for role in source.roles} == {role.name: role.codes for role in task.roles}:
             return source

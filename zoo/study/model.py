@@ -188,6 +188,8 @@ class Model:
 
     def variant(self, edit: Edit | None = None, *, name: str | None = None, title: str = "", **values: Any) -> Model:
         """A model whose declaration `edit` has changed, on a copy. It serves as a decorator too."""
+        if not (edit is None or callable(edit)):
+            raise ModelError(f"A variant takes a function that edits the graph, not {edit!r}.")
         named = edit.__name__ if inspect.isfunction(edit) and edit.__name__.isidentifier() else self.name
         code = getattr(edit, "__code__", None)
         changed = replace(

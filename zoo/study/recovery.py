@@ -12,6 +12,7 @@ import pandas as pd
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, check_count
 from graphs.inference.problem import MOST_SEED
+from zoo.catalogue import as_models
 from zoo.study.cluster import connected
 from zoo.study.figures import Figure, Panel, line, points
 from zoo.study.fitting import Fit
@@ -107,8 +108,8 @@ def synthetic_data(
 
 
 def recover(
-    model: Model,
-    rivals: Sequence[Model] = (),
+    model: Model | str,
+    rivals: Sequence[Model | str] = (),
     *,
     people: int | None = None,
     seed: int = 0,
@@ -121,8 +122,9 @@ def recover(
 
     `design` is a table of real trials to simulate on, in place of the paper's design.
     """
-    models = {own.name: own for own in (model, *rivals)}
-    if len(models) <= len(rivals):
+    model, *others = as_models([model, *rivals] if isinstance(rivals, list | tuple) else [model, rivals])
+    models = {own.name: own for own in (model, *others)}
+    if len(models) <= len(others):
         raise ModelError("The models need different names.")
     real = None if design is None else read_data(design, model.task, layout)
     count = check_count(

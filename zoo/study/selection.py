@@ -15,6 +15,7 @@ from scipy.special import digamma, expit, gammaln, logsumexp, softmax, xlogy
 
 from graphs.arrays import Array, float64
 from graphs.errors import ModelError, listing
+from zoo.catalogue import as_models
 from zoo.study import psis
 from zoo.study.climbing import climb, covariance_roots
 from zoo.study.fitting import Fit, fit, responders, with_prior
@@ -147,7 +148,7 @@ def ratio_tests(fits: Mapping[str, Fit]) -> pd.DataFrame:
 @float64
 def select(
     data: Any,
-    models: Sequence[Model] | Mapping[str, Model],
+    models: Sequence[Model | str] | Mapping[str, Model | str],
     layout: Layout | None = None,
     *,
     loo: bool = True,
@@ -155,8 +156,9 @@ def select(
     seed: int = 0,
 ) -> Selection:
     """Fit each model to each person by maximum likelihood, and rank the models by their total BIC."""
-    named = dict(models) if isinstance(models, Mapping) else {model.name: model for model in models}
-    if len(named) < max(2, len(models)):
+    listed = as_models(list(models.values()) if isinstance(models, Mapping) else models)
+    named = dict(zip(models if isinstance(models, Mapping) else (own.name for own in listed), listed, strict=True))
+    if len(named) < max(2, len(listed)):
         raise ModelError("Selection needs at least two models, with different names.")
     people = {name: read_data(data, model.task, layout) for name, model in named.items()}
     responses = {

@@ -72,12 +72,12 @@ def axes(parameters: Parameters, names: list[str], priors: Mapping[str, Any]) ->
 
 def parse_prior(name: str, prior: Any) -> Any:
     """A NumPyro distribution, or text such as `Beta(2, 5)`."""
-    if not isinstance(prior, str):
+    if hasattr(prior, "log_prob"):
         return prior
     import numpyro.distributions as dist
 
     families = {family.lower(): family for family in PRIOR_FAMILIES}
-    match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", prior)
+    match = re.fullmatch(r"\s*(\w+)\s*\((.*)\)\s*", str(prior))
     if not match or match[1].lower() not in families:
         raise unknown("prior", prior, [f"{family}(...)" for family in PRIOR_FAMILIES], f"for '{name}'")
     try:

@@ -18,6 +18,7 @@ from graphs.errors import ModelError, check_count, listing
 from graphs.files import reading, refuse_to_replace, writing
 from graphs.formats.sheets import write_table
 from graphs.inference.problem import MOST_SEED
+from zoo.catalogue import as_models
 from zoo.study import behaviour
 from zoo.study.cluster import distributed
 from zoo.study.figures import Figure, Panel, line
@@ -92,6 +93,10 @@ def settings_of_agents(
     if not names or len(set(names)) < len(names):
         raise ModelError(f"Give each swept parameter once, by a grid, a range or its prior. Found: {listing(names)}.")
     model.free(*names)
+    for name in (name for name, values in grid.items() if np.ndim(values) != 1):
+        raise ModelError(f"The grid takes a list of values for '{name}', not {grid[name]!r}.")
+    for name in (name for name, ends in ranges.items() if np.shape(ends) != (2,)):
+        raise ModelError(f"The range of '{name}' is a pair, (low, high), not {ranges[name]!r}.")
     samples = check_count("samples", samples, MOST_AGENTS) if ranges or priors else 1
     count = math.prod(map(len, grid.values())) * samples * check_count("repeats", repeats, MOST_AGENTS)
     check_count("The number of agents", count, MOST_AGENTS)
@@ -125,7 +130,7 @@ def run_part(
 
 
 def sweep(
-    model: Model,
+    model: Model | str,
     grid: Mapping[str, Sequence[float]] | None = None,
     *,
     ranges: Mapping[str, tuple[float, float]] | None = None,
@@ -143,6 +148,7 @@ def sweep(
 
     With `out`, each finished part is stored, with its trials if `keep_trials`; the same call then resumes.
     """
+    (model,), priors = as_models([model]), [priors] if isinstance(priors, str) else priors
     agents = settings_of_agents(model, grid or {}, ranges or {}, priors, samples, repeats, seed)
     starts, names = range(0, len(agents), AGENTS_A_PART), list(agents.columns[1:])
     if out is None and keep_trials:
