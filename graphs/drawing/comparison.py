@@ -44,5 +44,5 @@ def draw_comparison(comparison: Any, path: str | os.PathLike[str] | None = None)
         by_time.set_ylim(SMALLEST_SHOWN / 2, 1.5)
         for axis in (by_node.xaxis, by_time.xaxis, by_time.yaxis):
             log_axis(axis)
-        figure.legend(loc="outside lower center", ncols=min(len(comparison), 5))
+        figure.legend(loc="outside lower center", ncols=len(comparison) if len(comparison) <= 5 else 3)
     return save(figure, path)

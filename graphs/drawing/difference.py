@@ -59,7 +59,7 @@ def changes(panels: list[Sketch]) -> list[str]:
         glyphs, where = sketch.glyphs, f"{sketch.title}: " * bool(sketch.title)
         found |= dict.fromkeys(f"{where}{glyph.mark} the node {glyph.role}" for glyph in glyphs.values() if glyph.mark)
         found |= dict.fromkeys(
-            f"{where}{mark} the edge {glyphs[a].role} → {glyphs[b].role}"
+            f"{where}{mark} the edge {glyphs[a].seen_from(glyphs[b])} → {glyphs[b].role}"
             for a, b, mark in sketch.graph.edges(data="mark")
             if mark
         )

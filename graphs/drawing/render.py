@@ -125,9 +125,9 @@ def paint_panel(axes: Axes, sketch: Sketch, panel: int) -> Array:
     return box + np.array([[-MARGIN], [MARGIN]])
 
 
-def paint_key(axes: Axes, glyphs: list[Glyph], width: float) -> float:
+def paint_key(axes: Axes, glyphs: list[Glyph], edge_marks: set[str], width: float) -> float:
     """Explains the looks that occur, if there is more than one; returns the height taken."""
-    present = {glyph.kind for glyph in glyphs} | {glyph.mark for glyph in glyphs}
+    present = {glyph.kind for glyph in glyphs} | {glyph.mark for glyph in glyphs} | edge_marks
     present |= {flag for flag in ("observed", "learned") if any(getattr(glyph, flag) for glyph in glyphs)}
     entries = [
         label
@@ -159,7 +159,7 @@ def render(sketches: list[Sketch]) -> Figure:
         width = max(sum(size[0] for size in sizes), 120)
         glyphs = [glyph for sketch in sketches for glyph in sketch.glyphs.values()]
         marks = {mark for sketch in sketches for *_, mark in sketch.graph.edges(data="mark", default="")}
-        key = max(paint_key(panels[-1], glyphs + [KEY[mark] for mark in marks if mark], width), 1.0)
+        key = max(paint_key(panels[-1], glyphs, marks, width), 1.0)
         height = max(size[1] for size in sizes) + key
         figure.set_size_inches(width / 72, height / 72)
         lefts = np.cumsum([0] + [size[0] for size in sizes])

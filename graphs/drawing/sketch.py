@@ -14,6 +14,7 @@ import pandas as pd
 from graphs.arrays import float64
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
+from graphs.declare.nodes import Parent
 from graphs.declare.store import MOST_STEPS
 from graphs.errors import ModelError, check_count
 from graphs.inference.evidence import read_evidence
@@ -37,6 +38,9 @@ class Glyph:
     bars: dict[str, float] = field(default_factory=dict)
     note: str = ""
     mark: str = ""
+
+    def seen_from(self, child: Glyph) -> str:
+        return str(Parent(self.role, self.step not in (None, child.step)))
 
     @property
     def lines(self) -> list[str]:

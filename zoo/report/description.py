@@ -27,9 +27,7 @@ def nodes(model: Model) -> pd.DataFrame:
                 "node": glyph.role,
                 "kind": glyph.kind + ", observed" * glyph.observed,
                 "states": ", ".join(map(str, node.states)) if node else "",
-                "parents": ", ".join(
-                    f"previous({own.role})" if own.step not in (None, glyph.step) else str(own.role) for own in parents
-                ),
+                "parents": ", ".join(own.seen_from(glyph) for own in parents),
                 "meaning": node.meaning if node else "",
             }
     return pd.DataFrame(rows.values())

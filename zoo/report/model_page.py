@@ -148,7 +148,7 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
     summary: dict[str, Any] = {"name": model.name, "title": model.title}
     levels, panels = explorer.sliders(shown), sketches(shown)
     grid, ordinary = explorer.run_grid(shown, levels, AGENTS_COMPARED * bool(model.base), seed)
-    if base := model.base_at_same_values:
+    if base := shown.base_at_same_values:
         found = compare_runs(base, shown, [base.run(AGENTS_COMPARED, seed=seed), ordinary])
         panels = found.sketches
         content |= {
@@ -183,7 +183,7 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
         idea=idea,
         text=text,
         source=source,
-        shown_at=", ".join(f"{name} = {value}" for name, value in (model.showcase or model.values).items()),
+        shown_at=", ".join(f"{name} = {value}" for name, value in {**model.values, **model.showcase}.items()),
         diagram=Markup(svg[svg.index("<svg") :]),
         diagram_width=diagram["width"],
         diagram_text="The graph, with the nodes "

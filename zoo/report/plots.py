@@ -43,7 +43,7 @@ def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> Non
         )
         longest = max(len(line) for name in layer.x for line in str(name).splitlines())
         slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if longest * len(places) > 52 else {}
-        axes.set_xticks(places, list(map(str, layer.x)), size=7.5, **slant)
+        axes.set_xticks(places, list(map(str, layer.x)), size=6.5 if 44 < longest * len(places) <= 52 else 7.5, **slant)
         axes.axhline(0, color="black", linewidth=0.6)
     else:
         axes.plot(layer.x, layer.y, color=colour, linestyle=DASHES[rank % len(DASHES)], label=layer.label)

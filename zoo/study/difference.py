@@ -15,7 +15,7 @@ from graphs.drawing.sketch import Sketch
 from graphs.drawing.style import image_bytes, save
 from zoo.catalogue import as_models
 from zoo.study import behaviour
-from zoo.study.figures import Figure, Panel, mean_line, points
+from zoo.study.figures import Figure, Panel, mean_line, points, range_of
 from zoo.study.model import Model
 from zoo.study.task import Columns
 
@@ -67,13 +67,14 @@ def compare_runs(old: Model, new: Model, runs: list[Columns]) -> Difference:
             else mean_line(own[trace], name)
             for name, own in shown
         ]
-        plots.append(Panel("", across, trace, layers))
+        plots.append(Panel("", across, trace, layers, range_of(*(own[trace] for _, own in shown))))
     agents = next(iter(runs[0].values())).shape[-1]
-    figure = Figure(
-        "Behaviour",
-        f"Both models on the same task and seeds: {agents} agents each; bands are one standard deviation.",
-        plots,
+    drawn = (
+        f"the trials of {min(agents, 4)} agents each"
+        if across in columns[1]
+        else f"means of {agents} agents each, with one standard deviation"
     )
+    figure = Figure("Behaviour", f"Both models on the same task and seeds: {drawn}.", plots)
     return Difference(
         panels,
         changes(panels) + parameter_changes(old, new),

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 import pandas as pd
 
 from graphs.arrays import Array
@@ -42,6 +43,12 @@ def bars(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
 
 def heat(x: Array, y: Array, label: str = "") -> Layer:
     return Layer("heat", x, y, label)
+
+
+def range_of(*values: Array) -> tuple[float, float] | None:
+    """Limits just around the values, which keep a band from showing any that cannot occur."""
+    low, high = pd.Series(np.concatenate([np.ravel(own) for own in values])).agg(["min", "max"])
+    return (low - (high - low) / 20, high + (high - low) / 20) if 0 < high - low < np.inf else None
 
 
 @dataclass(frozen=True)

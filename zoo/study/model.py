@@ -186,8 +186,19 @@ class Model:
     def free_parameters(self) -> list[str]:
         return [name for name, p in self.parameters.declared.items() if self.fitted.get(name, p.free)]
 
-    def variant(self, edit: Edit | None = None, *, name: str | None = None, title: str = "", **values: Any) -> Model:
-        """A model whose declaration `edit` has changed, on a copy. It serves as a decorator too."""
+    def variant(
+        self,
+        edit: Edit | None = None,
+        *,
+        name: str | None = None,
+        title: str = "",
+        showcase: Mapping[str, Any] | None = None,
+        **values: Any,
+    ) -> Model:
+        """A model whose declaration `edit` has changed, on a copy. It serves as a decorator too.
+
+        `values` become its defaults, and `showcase` holds those that only its page in the gallery uses.
+        """
         if not (edit is None or callable(edit)):
             raise ModelError(f"A variant takes a function that edits the graph, not {edit!r}.")
         named = edit.__name__ if inspect.isfunction(edit) and edit.__name__.isidentifier() else self.name
@@ -199,7 +210,7 @@ class Model:
             source=Path(code.co_filename) if code else self.source,
             edits=(*self.edits, edit) if edit else self.edits,
             base=self,
-            showcase={},
+            showcase=showcase or {},
         )
         kept = changed.task.declaration.parameters.declared
         return replace(changed, values={k: v for k, v in self.values.items() if k in kept}).with_values(**values)
@@ -209,8 +220,9 @@ class Model:
         """What a variant is set beside, so that only its edit differs."""
         if self.base is None:
             return None
-        shared = self.values.keys() & self.base.parameters.declared
-        return self.base.with_values(**{name: self.values[name] for name in shared})
+        base = self.base.with_task(self.task_name or None)
+        shared = self.values.keys() & base.parameters.declared
+        return base.with_values(**{name: self.values[name] for name in shared})
 
     @float64
     def batch(self, agents: int | None, values: Mapping[str, Any]) -> tuple[Model, Values, int]:

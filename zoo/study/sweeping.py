@@ -21,7 +21,7 @@ from graphs.inference.problem import MOST_SEED
 from zoo.catalogue import as_models
 from zoo.study import behaviour
 from zoo.study.cluster import distributed
-from zoo.study.figures import Figure, Panel, line
+from zoo.study.figures import Figure, Panel, line, range_of
 from zoo.study.model import Model
 from zoo.study.records import read_record, record, write_record
 from zoo.study.simulation import MOST_AGENTS, tidy
@@ -59,12 +59,11 @@ class Sweep:
 
     def _panel(self, parameter: str, measure: str) -> Panel:
         """A measure's panels share its range, so that they can be compared."""
-        values, (low, high) = self.table[parameter], self.table[measure].agg(["min", "max"])
+        values, limits = self.table[parameter], range_of(self.table[measure])
         groups = self.table.groupby(
             (values if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop")).array
         )
         x, y = groups[parameter].mean().to_numpy(), groups[measure].agg(["mean", "std"]).to_numpy().T
-        limits = (low - (high - low) / 20, high + (high - low) / 20) if low < high < math.inf else None
         wide = 0 < 50 * x.min() < x.max()
         return Panel("", parameter, measure, [line(x, y[0], spread=y[1])], limits, log="x" if wide else "")
 

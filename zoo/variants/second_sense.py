@@ -13,4 +13,4 @@ def second_sense(agent: graphs.ClosedLoop) -> None:
         model.observe("touch", lambda p, now: dist.Normal(now.dirt, p.touch_variance**0.5))
 
 
-model = zoo.load("handwashing").variant(second_sense)
+model = zoo.load("handwashing").variant(second_sense, showcase={"b": 100})

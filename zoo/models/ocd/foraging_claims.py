@@ -121,7 +121,7 @@ def reversal_figures(attempt: Reproduction) -> Iterator[Figure]:
     yield Figure(
         "Reversal",
         "The right cue changes after trial 10. The OCD agent is undecided early on and, once habits form, stays with "
-        "the old cue. Means of 300 agents, with one standard deviation.",
+        "the old cue; late is trials 51 to 60. Means of 300 agents, with one standard deviation.",
         [
             by_group("Without habits", "share on the old cue", [run["choice"] == 0 for run in flexible]),
             by_group("With habits", "share on the old cue", [run["choice"] == 0 for run in habitual]),
@@ -131,7 +131,7 @@ def reversal_figures(attempt: Reproduction) -> Iterator[Figure]:
             Panel(
                 "Habit is not monotone in b",
                 "believed persistence, b",
-                "share on the old cue, trials 51 to 60",
+                "late share on the old cue",
                 [line(PERSISTENCES, stuck)],
                 (-0.05, 1.05),
             ),

@@ -18,7 +18,7 @@ from zoo.study.task import Columns
 
 RIVALS = {"splitting-integrated": 18, "splitting-split": 135, "hgf": 12.6}
 """With the paper's mean differences in BIC."""
-SYNTHETIC = "On a synthetic cohort."
+SYNTHETIC = "On a synthetic cohort, always with exact inference."
 
 
 @dataclass(frozen=True)
