@@ -18,6 +18,7 @@ from zoo.study.climbing import step
 from zoo.study.hierarchy import diagnose
 from zoo.study.intake import read_data
 from zoo.study.likelihood import Likelihood
+from zoo.study.population import Stride
 from zoo.study.selection import random_effects
 
 SURE = {"lapse": 1e-6}
@@ -303,3 +304,10 @@ def test_a_step_is_found_where_the_curvature_is_huge_and_singular():
     point, promise = step(np.zeros((1, 2)), np.ones((1, 2)), np.full((1, 2, 2), 1e14), np.array([1e-5]))
     assert (point > 0).all()
     close(promise, [0.5e-14], 1e-16)
+
+
+def test_the_quick_fits_steps_settle_where_half_steps_would_swing_for_ever():
+    slopes, state, stride = np.array([-6.0, -3.0, 0.0, 0.6]), np.full(4, 3.0), Stride()
+    for _ in range(20):
+        state = state + stride.along(1 + slopes * (state - 1) - state)
+    close(state, np.ones(4), 1e-3)

@@ -151,6 +151,22 @@ def effect_prior(likelihood: Likelihood, terms: int) -> tuple[Array, Array]:
     return mean, sd
 
 
+@dataclass
+class Stride:
+    """How much of each proposed change to take. The Gaussians hold only near the last modes, so a change may
+    overshoot; each number's share follows the secant through its last two proposals."""
+
+    share: Array = 0.5
+    last: Array = None
+
+    def along(self, change: Array) -> Array:
+        if self.last is not None:
+            left = change / np.where(self.last == 0, np.inf, self.last)
+            self.share = (self.share / np.clip(1 - left, 2 / 3, 10)).clip(0.05, 1)
+        self.last = change
+        return self.share * change
+
+
 def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) -> Laplace:
     """Alternate between each person's mode under the population, and the population under Gaussians at those modes."""
     size, prior = len(likelihood.space), effect_prior(likelihood, len(units.terms))
@@ -161,6 +177,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
         "starting",
     ).point
     state, first = None, np.flatnonzero(np.diff(units.person, prepend=-1, append=units.people))
+    stride = Stride()
     for _ in range(MOST_ROUNDS):
         _, gradient, information = likelihood.slopes(points, units.active)
         if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
@@ -173,11 +190,11 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
             np.ones(size) if state is None else state.spread,
         )
         if state is not None:
-            new.settled = max(abs(new.effects - state.effects).max(), abs(new.spread - state.spread).max()) < SETTLED
-            if new.settled:
-                return new
-            # Half steps, since the Gaussians hold only near the last modes.
-            new.effects, new.spread = (new.effects + state.effects) / 2, (new.spread + state.spread) / 2
+            before, after = (np.vstack([own.effects, own.spread]) for own in (state, new))
+            if abs(after - before).max() < SETTLED:
+                return replace(new, settled=True)
+            moved = before + stride.along(after - before)
+            new.effects, new.spread = moved[:-1], moved[-1]
         state, shift = new, (units.design @ new.effects).T
 
         def objective(
