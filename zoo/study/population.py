@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from tqdm import trange
 
 from graphs.arrays import Array
 from graphs.errors import ModelError
@@ -178,7 +179,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
     ).point
     state, first = None, np.flatnonzero(np.diff(units.person, prepend=-1, append=units.people))
     stride = Stride()
-    for _ in range(MOST_ROUNDS):
+    for _ in trange(MOST_ROUNDS, desc="rounds, at most", leave=False, delay=2, disable=None):
         _, gradient, information = likelihood.slopes(points, units.active)
         if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
             raise ModelError("The likelihood is not finite for some people. Fit them one by one to see who.")
