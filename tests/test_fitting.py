@@ -14,7 +14,7 @@ from support import close
 import zoo
 from zoo.catalogue import MODELS
 from zoo.study import psis
-from zoo.study.climbing import step
+from zoo.study.climbing import covariance_roots, step
 from zoo.study.hierarchy import diagnose
 from zoo.study.intake import read_data
 from zoo.study.likelihood import Likelihood
@@ -311,3 +311,11 @@ def test_the_quick_fits_steps_settle_where_half_steps_would_swing_for_ever():
     for _ in range(20):
         state = state + stride.along(1 + slopes * (state - 1) - state)
     close(state, np.ones(4), 1e-3)
+
+
+def test_a_huge_curvature_beside_small_ones_has_a_covariance():
+    slopes = np.random.default_rng(0).normal(size=(200, 5))
+    mild = np.einsum("ja,jb->jab", slopes, slopes)
+    assert np.isfinite(covariance_roots(1e22 * mild, 0.5)).all()
+    roots = covariance_roots(mild, 0.5)
+    close(roots @ roots.swapaxes(1, 2), np.linalg.inv(mild + 0.5 * np.eye(5)))

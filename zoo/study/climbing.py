@@ -43,8 +43,12 @@ def solvable(matrices: Array) -> Array:
 
 
 def covariance_roots(curvature: Array, ridge: float) -> Array:
-    """Cholesky factors of the Gaussians with these (job, parameter, parameter) curvatures, kept finite by a ridge."""
-    return np.linalg.cholesky(np.linalg.inv(solvable(curvature + ridge * np.eye(curvature.shape[-1]))))
+    """Roots of the covariances that these (job, parameter, parameter) curvatures imply, kept finite by a ridge.
+
+    Beside a huge curvature, rounding leaves the small ones negative, which a Cholesky factor does not survive.
+    """
+    values, vectors = np.linalg.eigh(curvature)
+    return vectors / np.sqrt(values.clip(0) + ridge)[:, None]
 
 
 def step(point: Array, gradient: Array, curvature: Array, damping: Array) -> tuple[Array, Array]:
