@@ -319,3 +319,11 @@ def test_a_huge_curvature_beside_small_ones_has_a_covariance():
     assert np.isfinite(covariance_roots(1e22 * mild, 0.5)).all()
     roots = covariance_roots(mild, 0.5)
     close(roots @ roots.swapaxes(1, 2), np.linalg.inv(mild + 0.5 * np.eye(5)))
+
+
+@pytest.mark.slow
+def test_a_quick_fit_settles_although_some_likelihoods_have_spikes():
+    model = zoo.load("trust-self-esteem")
+    fit = model.fit_group(model.simulate(300), quick=True, starts=8)
+    assert fit.estimates["converged"].all()
+    close(fit.group.loc[("beta", "mean"), "typical"], model.parameters.values["beta"], 0.01)

@@ -249,7 +249,7 @@ def select(
     scales: Scales = None,
     reverse: Reverse = None,
     where: Where = None,
-    loo: Annotated[bool, Option(help="Also cross-validate, which takes about as long as the fits.")] = True,
+    loo: Annotated[bool, Option(help="Also cross-validate, which can take as long as the fits.")] = True,
     starts: Starts = 8,
     seed: Seed = 0,
     settings: Settings = None,

@@ -27,6 +27,7 @@ SPREAD_SD = 1.0
 MOST_ROUNDS = 60
 SETTLED = 0.02
 MOST_LEVELS = 50
+MOST_INFORMATION = 1e6
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,12 @@ def effect_prior(likelihood: Likelihood, terms: int) -> tuple[Array, Array]:
     return mean, sd
 
 
+def capped(information: Array) -> Array:
+    """A spike in a likelihood pins a person down as well at this height, and rounding spares the upper level."""
+    values, vectors = np.linalg.eigh(information)
+    return (vectors * values.clip(0, MOST_INFORMATION)[:, None]) @ vectors.swapaxes(1, 2)
+
+
 @dataclass
 class Stride:
     """How much of each proposed change to take. The Gaussians hold only near the last modes, so a change may
@@ -183,6 +190,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
         _, gradient, information = likelihood.slopes(points, units.active)
         if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
             raise ModelError("The likelihood is not finite for some people. Fit them one by one to see who.")
+        information = capped(information.T).T
         new = upper_level(
             units,
             information.T,
