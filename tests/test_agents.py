@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import scipy.io
 from pgmpy.inference import VariableElimination
-from support import DATA, close, needs_data
+from support import DATA, brute_force, close, needs_data
 
 import graphs
 import zoo
@@ -226,3 +226,20 @@ def test_the_populations_of_table_1_replay(number, deluded):
     assert run["false_inference"].sum(0).tolist() == agents["n_false"].tolist()
     assert (run["outcome"] == 0).sum(0).tolist() == agents["n_correct"].tolist()
     assert score(run, 0.5 if population["changing"] else 1.0)["deluded"].sum() == deluded
+
+
+def test_exact_beliefs_about_separate_factors_and_an_outcome_of_a_visible_one():
+    net, stay = graphs.Network(steps=2), [[0.8, 0.2], [0.3, 0.7]]
+    net.decision("go", [0, 1])
+    net.chance("place", [0, 1], stay, parents=[graphs.previous("go")], first=graphs.first([0.5, 0.5]))
+    net.chance("sky", [0, 1], stay, parents=[graphs.previous("sky")], first=graphs.first([0.6, 0.4]))
+    for name, table, parent in (("sign", np.eye(2), "place"), ("food", stay, "place"), ("wet", stay, "sky")):
+        net.chance(name, [0, 1], table, parents=[parent], observed=True)
+    seen = {"sign": [0, 1], "food": [1, 1], "wet": [1, 0]}
+    agent = graphs.Agent(net, net.copy(), graphs.ActiveInference(occam_window=np.inf))
+    run = agent.run(1, {name: [own] for name, own in seen.items()}, method="exact")
+    for policy in (0, 1):
+        evidence = {f"{name}[{step}]": own[step] for name, own in seen.items() for step in (0, 1)} | {"go[0]": policy}
+        marginals, log_evidence = brute_force(net.to_pgmpy(), evidence)
+        close(run.detail["free_energy"][0, -1, policy], log_evidence + np.log(2))
+        close(run.detail["beliefs_by_policy"]["sky"][0, 0, :, policy], marginals["sky[0]"])

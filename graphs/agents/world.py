@@ -95,10 +95,7 @@ def sample(
     if fixed.index is not None:
         raise ModelError("`do` is one mapping from node to state.")
     check_count("cases", cases, MOST_SAMPLES // fixed.steps)
-    widest = max(
-        math.prod(blueprint.shape(family.scope))
-        for family in blueprint.unrolled(min(fixed.steps, 2), *DISCRETE, "signal")
-    )
+    widest = max((math.prod(table.shape) for table in network.tables.values()), default=0)
     check_room(cases * (4 * len(blueprint.nodes) * fixed.steps + widest), f"{cases:,} cases of this network")
     uniforms = streams(seed, [0])[0].random((cases, len(blueprint.nodes), fixed.steps)).transpose(1, 2, 0)
     drawn = to_numpy(sample_trial(blueprint, network.parameters.batch(), fixed.series, uniforms))
