@@ -292,7 +292,7 @@ def test_a_saved_fit_keeps_ids_as_text_and_is_not_replaced_unasked(cli, tmp_path
     data.assign(subject=data["subject"].map({1: "007", 2: "=1+1", 3: "<b>"})).to_csv("data.csv", index=False)
     assert "3 people, 24 trials" in cli("fit", "rescorla-wagner", "data.csv", "--out", "fit").out
     assert pd.read_csv("fit/estimates.csv", dtype=str)["subject"].tolist() == ["007", "<b>", "'=1+1"]
-    assert "<td>&lt;b&gt;</td>" in (tmp_path / "fit/report.html").read_text()
+    assert '<td data-label="subject">&lt;b&gt;</td>' in (tmp_path / "fit/report.html").read_text()
     assert len(pd.read_csv("fit/beliefs.csv")) == 24
     record = json.loads((tmp_path / "fit/record.json").read_text())
     assert (record["version"], record["settings"]["seed"], len(record["data_sha256"])) == (1, 0, 64)

@@ -60,9 +60,8 @@ class Sweep:
     def _panel(self, parameter: str, measure: str) -> Panel:
         """A measure's panels share its range, so that they can be compared."""
         values, limits = self.table[parameter], range_of(self.table[measure])
-        groups = self.table.groupby(
-            (values if values.nunique() <= 15 else pd.qcut(values, 10, duplicates="drop")).array
-        )
+        bins = values if values.nunique() <= 15 else pd.qcut(values, 10, labels=False, duplicates="drop")
+        groups = self.table.groupby(bins.to_numpy())
         x, y = groups[parameter].mean().to_numpy(), groups[measure].agg(["mean", "std"]).to_numpy().T
         wide = 0 < 50 * x.min() < x.max()
         return Panel("", parameter, measure, [line(x, y[0], spread=y[1])], limits, log="x" if wide else "")
