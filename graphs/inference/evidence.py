@@ -31,6 +31,10 @@ class Evidence:
     index: pd.Index | None
     """The labels of a table's rows, or None for a single case."""
 
+    @property
+    def cases(self) -> int:
+        return 1 if self.index is None else len(self.index)
+
     def row(self, case: int) -> str:
         return row_name(self.index, case)
 

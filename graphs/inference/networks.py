@@ -25,9 +25,8 @@ CELLS_A_CHUNK = 2**21
 
 def pose(network: Network, evidence: Evidence) -> Problem:
     blueprint = network.blueprint
-    cases = 1 if evidence.index is None else len(evidence.index)
     states = sum(size * (evidence.steps if blueprint.repeats(name) else 1) for name, size in blueprint.sizes.items())
-    check_room(2 * states * cases, f"Posteriors for {cases:,} cases of {evidence.steps:,} steps")
+    check_room(2 * states * evidence.cases, f"Posteriors for {evidence.cases:,} cases of {evidence.steps:,} steps")
     inputs = {node.name: evidence.series[node.name] for node in blueprint.of_kind("input")}
     numbers = network.tables_given(inputs)
     return Problem.pose(blueprint, evidence.steps, numbers, network.parameters.batch(), evidence.series)

@@ -158,7 +158,7 @@ class NetworkPosterior(Posterior):
         super().__init__(method, evidence.index, beliefs.log_evidence, beliefs.diagnostics)
         self.blueprint, self.evidence, self.beliefs = blueprint, evidence, beliefs
         self._parameters, self._filtered = values, filtered
-        self._cases = 1 if evidence.index is None else len(evidence.index)
+        self._cases = evidence.cases
 
     def __iter__(self) -> Iterator[str]:
         return (node.name for node in self.blueprint.nodes.values() if node.kind != "input")

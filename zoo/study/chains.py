@@ -1,7 +1,7 @@
 """Samples the hierarchical posterior by Gibbs sampling, with NumPyro's NUTS for the population.
 
 People are independent given the population, so all take their own Metropolis step in one evaluation of the
-likelihood. That needs no gradient, which costs seven evaluations, and NUTS over everything needs dozens a draw.
+likelihood. That needs no gradient, which costs four to nine evaluations, and NUTS needs dozens a draw.
 The population is also moved with the people in tow (interweaving, Yu and Meng 2011), which mixes well where their
 data say little. A Gaussian approximation only shapes the proposals; the target is the exact posterior.
 """
