@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -159,3 +160,22 @@ def test_a_slip_in_python_is_named(attempt, message):
 def test_a_baseline_given_by_name_takes_the_task_of_its_rival():
     baseline, rival = as_models(["chance", "trust"])
     assert baseline.task.roles == rival.task.roles != zoo.load("chance").task.roles
+
+
+def test_force_replaces_only_what_an_earlier_result_wrote(cli):
+    cli("simulate", "chance", "--agents", 2, "--trials", 5, "--out", "study/data.csv")
+    Path("study/group.csv").write_text("subject,group\n1,a\n2,b\n")
+    fit = ("fit", "rescorla-wagner", "study/data.csv", "--people", "study/group.csv", "--out", "study", "--force")
+    cli(*fit)
+    assert "group.csv, which no earlier result wrote" in cli(*fit, "--group", "group", status=2).err
+    cli("select", "study/data.csv", "chance", "rescorla-wagner", "--no-loo", "--out", "study", "--force")
+    kept = {"data.csv", "group.csv", "record.json", "selection.csv", "tests.csv", "estimates.csv"}
+    assert {path.name for path in Path("study").iterdir()} == kept
+    assert Path("study/group.csv").read_text() == "subject,group\n1,a\n2,b\n"
+
+
+def test_force_replaces_a_fit_that_lists_no_files(cli):
+    shutil.copytree(Path(__file__).with_name("stored") / "fit-1", "fit")
+    cli("simulate", "chance", "--trials", 5, "--out", "data.csv")
+    cli("fit", "chance", "data.csv", "--out", "fit", "--force")
+    assert len(pd.read_csv("fit/beliefs.csv")) == 5

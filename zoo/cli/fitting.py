@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from graphs.errors import ModelError
-from graphs.files import refuse_to_replace, writing_folder
 from zoo.cli import shared
 from zoo.cli.shared import Cluster, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
 
@@ -53,15 +52,26 @@ def layout_of(columns: Columns, codes: Codes, scales: Scales, reverse: Reverse, 
     )
 
 
-def store(folder: Path, kind: str, model: Any, settings: dict[str, Any], tables: dict[str, Any]) -> None:
-    from graphs.formats.sheets import to_csv
-    from zoo.study.records import record, write_record
+def check_out(folder: Path | None, kind: str, force: bool) -> None:
+    from zoo.study.records import FILES, check_folder
 
-    with writing_folder(folder, [f"{name}.csv" for name in tables]) as draft:
-        write_record(draft / "record.json", record(kind, model, settings))
+    check_folder(folder, FILES[kind], force)
+
+
+def store(
+    folder: Path, kind: str, model: Any, settings: dict[str, Any], tables: dict[str, Any], figure: Any = None
+) -> None:
+    from graphs.drawing.style import save
+    from graphs.formats.sheets import to_csv
+    from zoo.report.plots import plot
+    from zoo.study.records import record, writing_result
+
+    with writing_result(folder, record(kind, model, settings), replace=True) as draft:
         for name, table in tables.items():
             if table is not None:
                 to_csv(table.reset_index() if any(table.index.names) else table, draft / f"{name}.csv")
+        if figure:
+            save(plot(figure), draft / f"{kind}.svg")
 
 
 def fit(
@@ -115,7 +125,7 @@ def fit(
     together = estimate in estimates[2:] or bool(group or covariate or condition)
     if together and (cluster or estimate == "map"):
         raise ModelError("A hierarchical fit runs in this process, and takes the estimate 'hierarchical' or 'quick'.")
-    refuse_to_replace(out, force)
+    check_out(out, "group fit" if together else "fit", force)
     opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0].free(
         *(free or ())
     )
@@ -186,7 +196,7 @@ def recover(
     """Simulate people with known parameters, fit them, and report what came back."""
     import zoo
 
-    refuse_to_replace(out, force)
+    check_out(out, "model recovery" if rivals else "recovery", force)
     first, *others = shared.open_models([model, *(rivals or ())], [*(settings or ()), *(fix or ())], task)
     options: dict[str, Any] = {
         "people": agents,
@@ -210,17 +220,8 @@ def recover(
         "mean_bic": found.mean_bic,
     }
     if out:
-        from graphs.drawing.style import save
-        from zoo.report.plots import plot
-
-        store(
-            out,
-            "recovery",
-            first,
-            options,
-            tables | {"estimates": found.fit.estimates.join(found.truth.add_prefix("true_"))},
-        )
-        save(plot(found.figure), out / "recovery.svg")
+        estimates = found.fit.estimates.join(found.truth.add_prefix("true_"))
+        store(out, "recovery", first, options, tables | {"estimates": estimates}, found.figure)
     if as_json:
         return shared.print_json(
             {name: shared.records(table) for name, table in tables.items() if table is not None}
@@ -263,7 +264,7 @@ def select(
     import zoo
     from zoo.study.intake import read_data
 
-    refuse_to_replace(out, force)
+    check_out(out, "selection", force)
     opened, layout = shared.open_models(models, settings, task), layout_of(columns, codes, scales, reverse, where)
     read = read_data(data, opened[0].task, layout)
     shared.warn(read.understood) if as_json else print("\n".join(read.understood), flush=True)

@@ -11,16 +11,14 @@ import pandas as pd
 
 from graphs.arrays import Array, draw, float64
 from graphs.drawing.style import image_bytes
-from graphs.files import refuse_to_replace, writing_folder
 from graphs.formats.sheets import to_csv
 from zoo.report.pages import page
 from zoo.report.plots import plot
 from zoo.study.figures import Figure, Panel, bars, line, points
 from zoo.study.fitting import Fit
 from zoo.study.hierarchy import GroupFit
-from zoo.study.records import record, write_record
+from zoo.study.records import FILES, check_folder, record, writing_result
 
-FILES = ("estimates.csv", "beliefs.csv", "report.html", "record.json", "group.csv", "posterior.nc")
 REPLICATES = 20
 
 
@@ -104,7 +102,7 @@ def estimates_figure(fit: Fit) -> Figure:
 
 
 def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
-    refuse_to_replace(folder, replace)
+    check_folder(folder, FILES["group fit" if isinstance(fit, GroupFit) else "fit"], replace)
     fitted = fit.estimates["log_likelihood"].notna().any()
     figures = [*([estimates_figure(fit)] if fitted and len(fit.likelihood.space) else []), *predictive_figures(fit)]
     pictures = [(figure, base64.b64encode(image_bytes(plot(figure), "svg")).decode()) for figure in figures]
@@ -113,10 +111,9 @@ def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
     group = fit.group if isinstance(fit, GroupFit) else None
     errors = [f"{name}_{part}" for name in fit.likelihood.space.names for part in ("se", "low", "high")]
     people = fit.estimates.drop(columns=errors)
-    with writing_folder(folder, FILES) as draft:
+    with writing_result(folder, made, replace) as draft:
         to_csv(fit.estimates, draft / "estimates.csv")
         to_csv(fit.beliefs, draft / "beliefs.csv")
-        write_record(draft / "record.json", made)
         (draft / "report.html").write_text(
             page("fit.html", fit=fit, people=people, pictures=pictures, record=made, group=group), "utf-8"
         )
