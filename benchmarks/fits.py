@@ -14,8 +14,8 @@ from scipy import optimize, special
 
 import zoo
 from benchmarks.timing import Result, peak_memory, seconds
-from graphs.arrays import float64, scan
-from zoo.study.hierarchy import diagnose
+from graphs.core.arrays import float64, scan
+from zoo.fitting.hierarchy import diagnose
 
 PEOPLE, PEOPLE_BY_HAND, PEOPLE_TOGETHER = 145, 3, 20
 MEANS = np.clip(np.arange(11)[:, None] + 2 * (np.arange(5) - 2), 0, 10) / 10

@@ -9,7 +9,7 @@ import graphs
 import zoo
 from benchmarks.networks import sampled_cases
 from benchmarks.timing import DATA, Result, peak_memory, seconds
-from zoo.study.intake import read_data
+from zoo.data.intake import read_data
 
 
 def tenfold(work: str, job: Callable[[int], object]) -> Result:

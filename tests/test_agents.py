@@ -10,9 +10,9 @@ from support import DATA, brute_force, close, needs_data
 import graphs
 import zoo
 from graphs import ModelError
-from graphs.arrays import float64
+from graphs.core.arrays import float64
 from zoo.models.delusion.tasks import changing_order, score
-from zoo.study import simulation
+from zoo.simulation import simulate as simulation
 
 
 def tiny(**more):

@@ -5,7 +5,7 @@ import pytest
 from support import close
 
 import zoo
-from zoo.study.claims import Claim, Range, above
+from zoo.papers.claims import Claim, Range, above
 
 EXPECTED = {
     # For each model: the claims that fall short of the paper, then values with their tolerances.

@@ -10,9 +10,9 @@ from support import close, weather
 
 import graphs
 import zoo
-from graphs.files import writing, writing_folder
+from graphs.core.files import writing, writing_folder
 from zoo.catalogue import MODELS, as_models
-from zoo.study import simulation
+from zoo.simulation import simulate as simulation
 
 
 def python(code):

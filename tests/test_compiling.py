@@ -1,8 +1,8 @@
 import jax
 import numpy as np
 
-from graphs.arrays import float64
-from graphs.compiling import compiled, positive_log, stored, stored_with_slope
+from graphs.core.arrays import float64
+from graphs.core.compiling import compiled, positive_log, stored, stored_with_slope
 
 
 @float64

@@ -16,8 +16,8 @@ from graphs.drawing.render import outline
 from graphs.drawing.sketch import sketches
 from zoo.catalogue import MODELS, VARIANTS
 from zoo.report import diagrams
-from zoo.report.plots import plot
-from zoo.study.figures import Figure, Panel, line
+from zoo.results.figures import Figure, Panel, line
+from zoo.results.plots import plot
 
 
 def words(svg):

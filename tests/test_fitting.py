@@ -13,13 +13,13 @@ from support import close
 
 import zoo
 from zoo.catalogue import MODELS
-from zoo.study import psis
-from zoo.study.climbing import covariance_roots, step
-from zoo.study.hierarchy import diagnose
-from zoo.study.intake import read_data
-from zoo.study.likelihood import Likelihood
-from zoo.study.population import Stride
-from zoo.study.selection import random_effects
+from zoo.data.intake import read_data
+from zoo.fitting import psis
+from zoo.fitting.hierarchy import diagnose
+from zoo.fitting.likelihood import Likelihood
+from zoo.fitting.optimiser import covariance_roots, step
+from zoo.fitting.population import Stride
+from zoo.fitting.selection import random_effects
 
 SURE = {"lapse": 1e-6}
 

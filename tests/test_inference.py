@@ -272,7 +272,7 @@ def test_public_networks_match_their_reference(name):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_dropping_impossible_states_changes_no_answer(seed, monkeypatch):
-    monkeypatch.setattr("graphs.inference.sum_product.WIDE", 0)
+    monkeypatch.setattr("graphs.inference.discrete.sum_product.WIDE", 0)
     rng = np.random.default_rng(seed)
     net = random_network(rng, nodes=7, zeros=0.3)
     evidence = random_evidence(rng, net)

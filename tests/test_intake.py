@@ -8,7 +8,7 @@ from support import close
 
 import zoo
 from graphs import ModelError
-from zoo.study.intake import read_data
+from zoo.data.intake import read_data
 
 CLEAN = "subject,trial,choice,outcome\n007,1,1,1\n007,2,3,0\n007,3,,1\n7,1,2,0\n7,2,2,1\n"
 RATINGS = "subject,trial,harm,rating\na,1,0,62.5\na,2,1,40\n"

@@ -79,7 +79,7 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_results(cli):
 
 
 def test_the_stored_sample_of_each_format_opens():
-    from zoo.study.records import read_record
+    from zoo.results.records import read_record
 
     assert zoo.read_sweep(STORED / "sweep-1").table["miss_cost"].tolist() == [10, 10, 100, 100]
     assert read_record(STORED / "fit-1/record.json", "fit")["settings"]["free"] == [

@@ -10,11 +10,11 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from graphs.errors import ModelError, unknown
-from graphs.files import reading
+from graphs.core.errors import ModelError, unknown
+from graphs.core.files import reading
 
 if TYPE_CHECKING:
-    from zoo.study.model import Model
+    from zoo.model import Model
 
 ENTRY_POINTS = "beliefzoo.models"
 _USER_FILES: set[Path] = set()
@@ -72,7 +72,7 @@ def load(model: str | os.PathLike[str], task: str | None = None, like: Model | N
 
     A baseline takes its data's roles and its stimuli from the model that it is `like`.
     """
-    from zoo.study.model import Model
+    from zoo.model import Model
 
     name, known = os.fspath(model), MODELS | VARIANTS | BASELINES
     if name not in known:
@@ -99,7 +99,7 @@ def load(model: str | os.PathLike[str], task: str | None = None, like: Model | N
 
 def as_models(given: Any) -> list[Model]:
     """Models from one or several models, declarations, names or paths. Baselines follow the first other model."""
-    from zoo.study.model import Model
+    from zoo.model import Model
 
     def made(own: Any, like: Model | None = None) -> Model:
         return load(own, like=like) if isinstance(own, str | os.PathLike) else Model.of(own)
@@ -110,7 +110,7 @@ def as_models(given: Any) -> list[Model]:
 
 
 def _from_python(path: Path) -> Model:
-    from zoo.study.model import Model, is_declaration
+    from zoo.model import Model, is_declaration
 
     _USER_FILES.add(path)
     with reading(path):

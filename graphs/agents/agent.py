@@ -12,12 +12,12 @@ import numpy as np
 from graphs.agents.loop import Episode, Intervention, Mind, Setup, act, draws
 from graphs.agents.paired import Paired
 from graphs.agents.world import streams
-from graphs.arrays import Array, float64, to_numpy
-from graphs.compiling import compiled
+from graphs.core.arrays import Array, float64, to_numpy
+from graphs.core.compiling import compiled
+from graphs.core.errors import ModelError, check_count, listing, unknown
+from graphs.core.limits import check_room
 from graphs.declare.network import Network
-from graphs.errors import ModelError, check_count, listing, unknown
 from graphs.inference.methods import choose
-from graphs.room import check_room
 
 _act = compiled(0, 1)(act)
 

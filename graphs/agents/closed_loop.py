@@ -10,13 +10,13 @@ import jax
 import jax.numpy as jnp
 
 from graphs.agents.paired import Paired
-from graphs.arrays import Array, draw
+from graphs.core.arrays import Array, draw
+from graphs.core.errors import ModelError, unknown
 from graphs.declare.parameters import Values
 from graphs.declare.programs import StateSpace
-from graphs.errors import ModelError, unknown
-from graphs.inference.cloud import Cloud
+from graphs.inference.continuous.belief import Cloud
+from graphs.inference.continuous.state_space import make_filter
 from graphs.inference.resampling import FEW_PARTICLES
-from graphs.inference.state_space import make_filter
 
 MOST_AT_EDGE = 1e-4
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from graphs.agents.loop import Options
 from graphs.agents.memory import Memory, memories, present_tables, widened
-from graphs.arrays import Array, normalise, one_hot, stack
+from graphs.core.arrays import Array, normalise, one_hot, stack
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.parameters import Setting, Values
-from graphs.inference.exact import Exact
-from graphs.inference.optimistic import Optimistic, Round, roles
+from graphs.inference.discrete.exact import Exact
+from graphs.inference.discrete.optimistic import Optimistic, Round, roles
 from graphs.inference.problem import Problem
 
 

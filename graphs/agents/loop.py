@@ -13,7 +13,7 @@ import numpy as np
 
 from graphs.agents.memory import Memory, for_each_agent
 from graphs.agents.world import draw_node
-from graphs.arrays import Array, draw, stack
+from graphs.core.arrays import Array, draw, stack
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.parameters import Setting, Values

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import jax.numpy as jnp
 import networkx as nx
 
-from graphs.arrays import Array, namespace, normalise
+from graphs.core.arrays import Array, namespace, normalise
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.learning import Carry, Counts

@@ -12,22 +12,22 @@ import numpy as np
 import pandas as pd
 
 from graphs.agents.memory import for_each_agent, memories, present_tables, widened
-from graphs.arrays import Array, float64, stack, to_numpy
-from graphs.compiling import compiled
+from graphs.core.arrays import Array, float64, stack, to_numpy
+from graphs.core.compiling import compiled
+from graphs.core.errors import ModelError
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import as_network
 from graphs.declare.nodes import Node
 from graphs.declare.parameters import Values
-from graphs.errors import ModelError
+from graphs.inference.discrete.exact import Slices
+from graphs.inference.discrete.networks import refuse_impossible
+from graphs.inference.discrete.sum_product import outer
 from graphs.inference.evidence import read_evidence
-from graphs.inference.exact import Slices
 from graphs.inference.infer import schemes
 from graphs.inference.methods import choose
-from graphs.inference.networks import refuse_impossible
 from graphs.inference.posterior import NetworkPosterior
 from graphs.inference.problem import Beliefs, Problem, Scheme, at
-from graphs.inference.sum_product import outer
 
 
 class Trial(NamedTuple):

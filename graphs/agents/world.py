@@ -11,17 +11,17 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array, draw, float64, one_hot, to_numpy
+from graphs.core.arrays import Array, draw, float64, one_hot, to_numpy
+from graphs.core.errors import ModelError, check_count
+from graphs.core.limits import check_room
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Family, Variable
 from graphs.declare.network import as_network
 from graphs.declare.nodes import DISCRETE
 from graphs.declare.parameters import Values
-from graphs.errors import ModelError, check_count
+from graphs.inference.discrete.sum_product import Factor, expect
 from graphs.inference.evidence import read_evidence
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, at
-from graphs.inference.sum_product import Factor, expect
-from graphs.room import check_room
 
 
 def streams(seed: int, agents: Any) -> list[np.random.Generator]:

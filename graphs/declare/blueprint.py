@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
+from graphs.core.errors import unknown
 from graphs.declare.nodes import DISCRETE, Node, Parent, Rule, step_name
-from graphs.errors import unknown
 
 Variable = tuple[str, int]
 """A node at a step. Nodes that occur once stand at step 0."""

@@ -5,12 +5,12 @@ from collections import Counter
 import networkx as nx
 import numpy as np
 
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.learning import Carry, Counts
 from graphs.declare.nodes import DISCRETE, Node, Rule
 from graphs.declare.parameters import Values
 from graphs.declare.tables import axes, distribution
-from graphs.errors import ModelError, listing, unknown
 
 
 def check_alone(node: Node) -> None:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, listing
 from graphs.declare.nodes import Node, Parent, Rule
-from graphs.errors import ModelError, listing
 
 with warnings.catch_warnings():
     warnings.simplefilter("ignore", FutureWarning)  # pgmpy warns about its own modules at import

@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, unknown
 from graphs.declare.learning import Learning
 from graphs.declare.nodes import Node, Parent, Rule, Table, as_parents
 from graphs.declare.parameters import Parameter
 from graphs.declare.store import Store, own_tables
 from graphs.declare.tables import raw_table
-from graphs.errors import ModelError, unknown
 
 RULE_PARTS = ("table", "parents", "dist", "learning")
 NODE_PARTS = ("states", "first", "once", "observed", "meaning", "ties")

@@ -5,8 +5,8 @@ from typing import Any
 
 import networkx as nx
 
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.network import as_network
-from graphs.errors import ModelError, listing, unknown
 
 Names = str | Iterable[str]
 

@@ -9,7 +9,8 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array, float64
+from graphs.core.arrays import Array, float64
+from graphs.core.errors import ModelError, check_count
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.cpds import DiscreteBayesianNetwork, node_from_cpd, to_cpd
@@ -18,7 +19,6 @@ from graphs.declare.learning import Learning
 from graphs.declare.nodes import DISCRETE, Node, Parents, Rule, Table, as_parents
 from graphs.declare.parameters import Values
 from graphs.declare.store import MOST_STEPS
-from graphs.errors import ModelError, check_count
 
 
 class Network(Editable):

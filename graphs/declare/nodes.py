@@ -6,8 +6,8 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from graphs.core.errors import ModelError
 from graphs.declare.learning import Learning
-from graphs.errors import ModelError
 
 Kind = Literal["chance", "signal", "input", "decision", "utility"]
 DISCRETE = ("chance", "decision")

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from graphs.arrays import Array
-from graphs.errors import ModelError, listing, unknown
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, listing, unknown
 
 Setting = Any
 """A number or array, or a function from the parameters to one."""

@@ -18,9 +18,9 @@ from numpyro import handlers
 from numpyro.infer.inspect import get_model_relations
 from numpyro.primitives import Messenger
 
-from graphs.arrays import Array, float64
+from graphs.core.arrays import Array, float64
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
-from graphs.errors import ModelError, listing, unknown
 
 Law = Callable[[Any, Any], Any]
 """From the parameters and the sites so far (`now.x`, and `now.previous.x`) to a NumPyro distribution."""

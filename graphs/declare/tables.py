@@ -8,11 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array, namespace, stack, total
+from graphs.core.arrays import Array, namespace, stack, total
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import DISCRETE, Node, Rule
 from graphs.declare.parameters import Values, as_array, untraceable
-from graphs.errors import ModelError, listing, unknown
 
 SUM_TOLERANCE = 1e-5
 

@@ -8,8 +8,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from graphs.core.errors import ModelError
 from graphs.drawing.sketch import Sketch, sketches
-from graphs.errors import ModelError
 
 
 def same(old: Any, new: Any) -> bool:

@@ -13,7 +13,7 @@ import pygraphviz
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from graphs.drawing.sketch import Glyph, Sketch
 
 FONT, SMALL_FONT = 10.0, 7.5

@@ -10,13 +10,13 @@ import numpy as np
 from numpyro.infer.inspect import get_model_relations
 
 from graphs.agents.closed_loop import ClosedLoop
-from graphs.arrays import float64
+from graphs.core.arrays import float64
+from graphs.core.errors import ModelError, check_count
 from graphs.declare.nodes import step_name
 from graphs.declare.programs import Site, StateSpace, running
 from graphs.drawing.sketch import MOST_NODES, TITLES, Glyph, Sketch
-from graphs.errors import ModelError, check_count
-from graphs.inference.grid_filter import NO_KEY
-from graphs.inference.static_programs import is_program, programs
+from graphs.inference.continuous.grid_filter import NO_KEY
+from graphs.inference.continuous.static_programs import is_program, programs
 
 
 def kind(site: Site) -> str:

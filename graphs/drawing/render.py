@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Ellipse, FancyBboxPatch, Patch, PathPatch, Polygon, Rectangle
 from matplotlib.path import Path
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from graphs.drawing.layout import BAR_LENGTH, BAR_ROW, FONT, LINE, SMALL_FONT, Placement, place, text_width
 from graphs.drawing.sketch import Glyph, Sketch
 from graphs.drawing.style import BLUE, GREEN, GREY, INK, ORANGE, RED, SHADE, styled

@@ -11,12 +11,12 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import float64
+from graphs.core.arrays import float64
+from graphs.core.errors import ModelError, check_count
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
 from graphs.declare.nodes import Parent
 from graphs.declare.store import MOST_STEPS
-from graphs.errors import ModelError, check_count
 from graphs.inference.evidence import read_evidence
 from graphs.inference.posterior import Posterior
 

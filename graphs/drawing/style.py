@@ -10,8 +10,8 @@ import matplotlib as mpl
 from cycler import cycler
 from matplotlib.figure import Figure
 
-from graphs.errors import unknown
-from graphs.files import writing
+from graphs.core.errors import unknown
+from graphs.core.files import writing
 
 # Okabe and Ito's palette, which readers with the common kinds of colour blindness can tell apart.
 BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9"

@@ -5,9 +5,9 @@ import os
 from pathlib import Path
 from typing import Any
 
+from graphs.core.errors import ModelError, unknown
+from graphs.core.files import reading, writing
 from graphs.declare.network import Network, as_network
-from graphs.errors import ModelError, unknown
-from graphs.files import reading, writing
 from graphs.formats.entries import to_entries, to_network
 
 MODULES = {

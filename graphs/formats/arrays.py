@@ -8,15 +8,15 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from graphs.agents.active_inference import ActiveInference
+from graphs.agents.active_inference.mind import ActiveInference
 from graphs.agents.agent import Agent
-from graphs.arrays import Array, normalise
+from graphs.core.arrays import Array, normalise
+from graphs.core.errors import ModelError
 from graphs.declare.learning import Counts
 from graphs.declare.network import Network
 from graphs.declare.nodes import first, previous
 from graphs.declare.parameters import Parameter
-from graphs.errors import ModelError
-from graphs.inference.marginal import Marginal
+from graphs.inference.discrete.marginal import Marginal
 
 Arrays = Sequence[Array] | None
 

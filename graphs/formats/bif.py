@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pgmpy.readwrite import BIFReader, BIFWriter
 
-from graphs.errors import ModelError, unknown
+from graphs.core.errors import ModelError, unknown
 from graphs.formats.entries import Entry, check_names, to_network
 
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, unknown
 from graphs.declare import tables
 from graphs.declare.network import Network
 from graphs.declare.nodes import Kind, Node, Rule, as_parents
-from graphs.errors import ModelError, unknown
 
 PRINTED_ROUNDING = 5e-5
 """Programs print four or five decimals, so a file's rows may miss 1 by more than a declaration's may."""

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from graphs.core.errors import ModelError
 from graphs.declare.nodes import Kind
-from graphs.errors import ModelError
 from graphs.formats.entries import Entry, check_names, define
 
 KINDS: dict[str, Kind] = {"node": "chance", "decision": "decision", "utility": "utility"}

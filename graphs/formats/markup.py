@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 import defusedxml.ElementTree
 from defusedxml import DefusedXmlException
 
-from graphs.errors import ModelError
+from graphs.core.errors import ModelError
 
 PRINTABLE = r"\S([^\x00-\x1f]*\S)?"
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from graphs.agents.active_inference import ActiveInference
+from graphs.agents.active_inference.mind import ActiveInference
 from graphs.agents.agent import Agent
-from graphs.arrays import Array, float64
+from graphs.core.arrays import Array, float64
+from graphs.core.errors import ModelError
 from graphs.declare.learning import Counts
 from graphs.declare.network import declaration
-from graphs.errors import ModelError
 from graphs.formats.arrays import from_arrays
 
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from graphs.errors import ModelError, listing
-from graphs.files import MOST_BYTES, reading, writing
+from graphs.core.errors import ModelError, listing
+from graphs.core.files import MOST_BYTES, reading, writing
 
 SEPARATORS = (",", ";", "\t", "|")
 HEADER_WITHIN = 50

@@ -11,15 +11,15 @@ import scipy.io
 import scipy.sparse
 from scipy.special import digamma, gammaln
 
+from graphs.agents.active_inference.planning import HABITS
 from graphs.agents.agent import Agent
 from graphs.agents.loop import Episode
-from graphs.agents.planning import HABITS
-from graphs.arrays import Array, normalise, softmax
-from graphs.errors import ModelError, listing
-from graphs.files import reading, writing
+from graphs.core.arrays import Array, normalise, softmax
+from graphs.core.errors import ModelError, listing
+from graphs.core.files import reading, writing
+from graphs.core.limits import check_room
 from graphs.formats.arrays import as_table, from_arrays
-from graphs.inference.passing import floored_log
-from graphs.room import check_room
+from graphs.inference.discrete.message_passing import floored_log
 
 Struct = dict[str, Any]
 

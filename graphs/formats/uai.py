@@ -4,7 +4,7 @@ import itertools
 import re
 from pathlib import Path
 
-from graphs.errors import ModelError
+from graphs.core.errors import ModelError
 from graphs.formats.entries import Entry, parse_numbers
 
 MOST_STATES = 1_000_000

@@ -6,8 +6,8 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from graphs.core.errors import ModelError, unknown
 from graphs.declare.nodes import Kind
-from graphs.errors import ModelError, unknown
 from graphs.formats import markup
 from graphs.formats.entries import Entry, check_names, parse_numbers
 

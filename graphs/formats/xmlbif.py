@@ -3,8 +3,8 @@
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
+from graphs.core.errors import ModelError, unknown
 from graphs.declare.nodes import Kind
-from graphs.errors import ModelError, unknown
 from graphs.formats import markup
 from graphs.formats.entries import Entry, check_names, define
 

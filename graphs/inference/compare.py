@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
-from graphs.arrays import Array
-from graphs.errors import ModelError, check_count
-from graphs.inference.continuous import Continuous
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, check_count
+from graphs.inference.distributions import Continuous
 from graphs.inference.infer import infer, schemes
 from graphs.inference.methods import choose
 from graphs.inference.posterior import Posterior

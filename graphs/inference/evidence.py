@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
+from graphs.core.errors import ModelError, unknown
+from graphs.core.limits import check_room
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import Network
 from graphs.declare.nodes import DISCRETE, Node
 from graphs.declare.tables import default_inputs
-from graphs.errors import ModelError, unknown
-from graphs.room import check_room
 
 BLANKS = ("", "na", "nan", "n/a")
 STEP_NAME = re.compile(r"(.+)\[(\d+)\]")

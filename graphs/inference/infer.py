@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from graphs.core.errors import ModelError
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import as_network, believed
-from graphs.errors import ModelError
+from graphs.inference.discrete.networks import infer_network
+from graphs.inference.discrete.sampling import Particles
 from graphs.inference.evidence import read_evidence
-from graphs.inference.importance import Particles
 from graphs.inference.methods import NETWORK_SCHEMES, choose
-from graphs.inference.networks import infer_network
 from graphs.inference.posterior import Posterior
 
 
@@ -24,7 +24,7 @@ def schemes(model: Any, evidence: Any = None) -> Mapping[str, Any]:
         return suitable | dict(getattr(model, "schemes", {}))
     # NumPyro is imported only for models that need it.
     from graphs.declare.programs import StateSpace
-    from graphs.inference import state_space, static_programs
+    from graphs.inference.continuous import state_space, static_programs
 
     if isinstance(target, StateSpace):
         own = getattr(model, "schemes", {})
@@ -57,7 +57,7 @@ def infer(
     if isinstance(target, DiscreteBayesianNetwork):
         network = as_network(target)
         return infer_network(network, read_evidence(network, evidence, steps), scheme, bool(filtered))
-    from graphs.inference import state_space, static_programs
+    from graphs.inference.continuous import state_space, static_programs
 
     if static_programs.is_program(target):
         return static_programs.infer_program(target, evidence, scheme)

@@ -4,13 +4,13 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.parameters import Parameter
-from graphs.errors import ModelError, listing, unknown
-from graphs.inference.exact import Exact
-from graphs.inference.importance import Importance
-from graphs.inference.loopy import Loopy
-from graphs.inference.marginal import Marginal
-from graphs.inference.mean_field import MeanField
+from graphs.inference.discrete.exact import Exact
+from graphs.inference.discrete.loopy import Loopy
+from graphs.inference.discrete.marginal import Marginal
+from graphs.inference.discrete.mean_field import MeanField
+from graphs.inference.discrete.sampling import Importance
 
 ALL_METHODS = ("exact", "loopy", "mean-field", "marginal", "optimistic", "importance", "particles", "nuts")
 NETWORK_SCHEMES: dict[str, Any] = {scheme.name: scheme for scheme in (Exact, Loopy, MeanField, Marginal, Importance)}

@@ -11,13 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.arrays import Array, float64
+from graphs.core.arrays import Array, float64
+from graphs.core.errors import ModelError, unknown
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import DISCRETE, Node
 from graphs.declare.parameters import Values
-from graphs.errors import ModelError, unknown
-from graphs.inference.continuous import Mixture
+from graphs.inference.distributions import Mixture
 from graphs.inference.evidence import Evidence, locate
 from graphs.inference.problem import Beliefs
 

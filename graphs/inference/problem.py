@@ -12,13 +12,13 @@ from typing import Any, ClassVar
 import jax
 import numpy as np
 
-from graphs.arrays import Array, namespace, one_hot, peak, stack
+from graphs.core.arrays import Array, namespace, one_hot, peak, stack
+from graphs.core.errors import ModelError, check_count
 from graphs.declare import tables as declared
 from graphs.declare.blueprint import Blueprint, Family, Scope, Variable
 from graphs.declare.nodes import DISCRETE
 from graphs.declare.parameters import Values
-from graphs.errors import ModelError, check_count
-from graphs.inference.sum_product import Factor
+from graphs.inference.discrete.sum_product import Factor
 
 MOST_SAMPLES = 10_000_000
 MOST_SEED = 2**32 - 1

@@ -1,7 +1,7 @@
 """Resampling for particle filters. Ancestors come out in order, so that copies of a particle lie together."""
 
-from graphs.arrays import Array, namespace
-from graphs.errors import ModelError, unknown
+from graphs.core.arrays import Array, namespace
+from graphs.core.errors import ModelError, unknown
 
 RESAMPLERS = ("systematic", "stratified", "multinomial")
 FEW_PARTICLES = 20

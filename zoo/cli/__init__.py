@@ -7,7 +7,7 @@ import sys
 import platformdirs
 import typer
 
-from graphs.errors import ModelError
+from graphs.core.errors import ModelError
 from zoo.catalogue import blame_user_file
 from zoo.cli import fitting, models, queries, simulations
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from graphs.errors import ModelError
+from graphs.core.errors import ModelError
 from zoo.cli import shared
 from zoo.cli.shared import Cluster, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
 
@@ -34,7 +34,7 @@ Folder = Annotated[Path | None, Option("--out", help="A folder for the results."
 
 
 def layout_of(columns: Columns, codes: Codes, scales: Scales, reverse: Reverse, where: Where) -> Any:
-    from zoo.study.intake import Layout
+    from zoo.data.intake import Layout
 
     def mapping(text: str) -> dict[Any, Any]:
         if not all(":" in item for item in text.split(",")):
@@ -53,7 +53,7 @@ def layout_of(columns: Columns, codes: Codes, scales: Scales, reverse: Reverse, 
 
 
 def check_out(folder: Path | None, kind: str, force: bool) -> None:
-    from zoo.study.records import FILES, check_folder
+    from zoo.results.records import FILES, check_folder
 
     check_folder(folder, FILES[kind], force)
 
@@ -63,8 +63,8 @@ def store(
 ) -> None:
     from graphs.drawing.style import save
     from graphs.formats.sheets import to_csv
-    from zoo.report.plots import plot
-    from zoo.study.records import record, writing_result
+    from zoo.results.plots import plot
+    from zoo.results.records import record, writing_result
 
     with writing_result(folder, record(kind, model, settings), replace=True) as draft:
         for name, table in tables.items():
@@ -117,8 +117,8 @@ def fit(
     force: Force = False,
 ) -> None:
     """Fit a model to participants' data."""
-    from graphs.errors import unknown
-    from zoo.study.intake import read_data
+    from graphs.core.errors import unknown
+    from zoo.data.intake import read_data
 
     if estimate not in (estimates := ("ml", "map", "hierarchical", "quick")):
         raise unknown("estimate", estimate, estimates)
@@ -262,7 +262,7 @@ def select(
     import pandas as pd
 
     import zoo
-    from zoo.study.intake import read_data
+    from zoo.data.intake import read_data
 
     check_out(out, "selection", force)
     opened, layout = shared.open_models(models, settings, task), layout_of(columns, codes, scales, reverse, where)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphs.files import refuse_to_replace, writing
+from graphs.core.files import refuse_to_replace, writing
 from zoo import catalogue
 from zoo.cli import shared
 from zoo.cli.shared import Evidence, Force, Json, ModelName, Picture, Seed, Settings, Steps, TaskName
@@ -100,7 +100,7 @@ def diff(
     """Show how two models differ, in one diagram and on the same task and seeds."""
     import zoo
     from graphs.drawing.style import save
-    from zoo.report import plots
+    from zoo.results import plots
 
     for path in (out, plot):
         shared.check_picture(path, force)

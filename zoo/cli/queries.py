@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from graphs.errors import ModelError
-from graphs.files import refuse_to_replace
+from graphs.core.errors import ModelError
+from graphs.core.files import refuse_to_replace
 from zoo.cli import shared
 from zoo.cli.shared import Evidence, Force, Json, Method, ModelName, Picture, Seed, Settings, Steps, TaskName
 
@@ -125,7 +125,7 @@ def compare(
     figure, sentences = findings(opened.reproduction(seed=seed)) if findings else (None, [])
     if out and figure:
         from graphs.drawing.style import save
-        from zoo.report.plots import plot
+        from zoo.results.plots import plot
 
         save(plot(figure), out)
     elif out:

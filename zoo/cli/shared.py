@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from graphs.errors import ModelError
-from graphs.files import refuse_to_replace
+from graphs.core.errors import ModelError
+from graphs.core.files import refuse_to_replace
 from zoo.catalogue import load
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from zoo.study.model import Model
+    from zoo.model import Model
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A name from `zoo list`, a Python file, or a network file.")]
 Settings = Annotated[
@@ -69,7 +69,7 @@ def open_model(
 
 def open_models(specs: list[str], settings: Iterable[str] | None, task: str | None) -> list[Model]:
     """The task and each setting apply to the models that have them, and baselines follow the first other model."""
-    from graphs.errors import unknown
+    from graphs.core.errors import unknown
     from zoo.catalogue import is_baseline
 
     values, opened = pairs(settings, "--set"), dict[str, "Model"]()
@@ -95,13 +95,13 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def print_json(content: Any) -> None:
-    from zoo.study.records import jsonable
+    from zoo.results.records import jsonable
 
     print(json.dumps(jsonable(content), indent=2))
 
 
 def print_table(table: pd.DataFrame, heading: str = "") -> None:
-    from zoo.report.pages import cells
+    from zoo.results.pages import cells
 
     content = cells(table, len(table))
     rows = [content["columns"], *content["rows"]]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from graphs.errors import ModelError
-from graphs.files import refuse_to_replace
+from graphs.core.errors import ModelError
+from graphs.core.files import refuse_to_replace
 from zoo.catalogue import MODELS
 from zoo.cli import shared
 from zoo.cli.shared import Cluster, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
@@ -74,7 +74,7 @@ def sweep(
     import zoo
     from graphs.drawing.style import save
     from graphs.formats.sheets import write_table
-    from zoo.report.plots import plot
+    from zoo.results.plots import plot
 
     opened = shared.open_model(model, settings, task)
     levels = {
@@ -130,7 +130,7 @@ def reproduce(
     """Compute the paper's claims now, each with its verdict."""
     import pandas as pd
 
-    from zoo.report.pages import shown
+    from zoo.results.pages import shown
 
     models = shared.open_models([model] if model else list(MODELS), settings, None)
     suited = [own for own in models if model or method is None or method in own.task.methods]

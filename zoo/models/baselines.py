@@ -8,9 +8,9 @@ from jax.nn import sigmoid, softmax
 from jax.scipy.special import logit, ndtr
 
 from graphs import ModelError, Parameter
-from graphs.arrays import Array
-from zoo.study.rules import Baseline, LearningRule
-from zoo.study.task import Columns, Role, Task
+from graphs.core.arrays import Array
+from zoo.tasks.rules import Baseline, LearningRule
+from zoo.tasks.task import Columns, Role, Task
 
 RATE = Parameter(0.3, (0, 1), "learning rate", "α", free=True)
 

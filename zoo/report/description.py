@@ -4,12 +4,12 @@ from typing import Any
 
 import pandas as pd
 
-from graphs.arrays import float64
+from graphs.core.arrays import float64
 from graphs.drawing.sketch import sketches
 from graphs.inference.infer import schemes
-from zoo.study.model import Model
-from zoo.study.rules import RuleTask
-from zoo.study.space import Space
+from zoo.fitting.priors import Space
+from zoo.model import Model
+from zoo.tasks.rules import RuleTask
 
 
 def nodes(model: Model) -> pd.DataFrame:

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
+from graphs.core.files import writing_folder
 from graphs.drawing.difference import difference
 from graphs.drawing.render import render
 from graphs.drawing.sketch import sketches
 from graphs.drawing.style import image_bytes
-from graphs.files import writing_folder
 from zoo.catalogue import MODELS, VARIANTS, load
 
 

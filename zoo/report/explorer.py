@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from graphs.arrays import Array
-from zoo.study import behaviour
-from zoo.study.model import Model
-from zoo.study.records import jsonable
-from zoo.study.space import Space
-from zoo.study.task import Columns
+from graphs.core.arrays import Array
+from zoo.fitting.priors import Space
+from zoo.model import Model
+from zoo.results.records import jsonable
+from zoo.simulation import behaviour
+from zoo.tasks.task import Columns
 
 MOST_SLIDERS = 3
 

@@ -16,14 +16,14 @@ from tqdm import tqdm
 
 import graphs
 import zoo
-from graphs.errors import ModelError
-from graphs.files import refuse_to_replace, writing, writing_folder
-from graphs.parallel import cores
+from graphs.core.errors import ModelError
+from graphs.core.files import refuse_to_replace, writing, writing_folder
+from graphs.core.threads import cores
 from zoo.catalogue import MODELS, VARIANTS, load
+from zoo.model import Model
 from zoo.report.model_page import build_page, slug
-from zoo.report.pages import page
-from zoo.study.model import Model
-from zoo.study.records import FORMAT_VERSION, write_record
+from zoo.results.pages import page
+from zoo.results.records import FORMAT_VERSION, write_record
 
 MARKER, SUMMARY = "gallery.json", "page.json"
 SLOWEST_FIRST = ("delusion", "splitting")
@@ -33,7 +33,10 @@ def fingerprint(spec: str, model: Model, full: bool, seed: int) -> str:
     """Of all that a page is computed from: the shared code, the models' code, and its own and its bases' files."""
     shared = [
         Path(graphs.__file__).parent,
-        *(Path(zoo.__file__).with_name(part) for part in ("study", "report", "models")),
+        *(
+            Path(zoo.__file__).with_name(part)
+            for part in ("tasks", "simulation", "fitting", "results", "report", "models")
+        ),
     ]
     files = sorted(
         path for folder in shared for path in folder.rglob("*") if path.suffix in (".py", ".md", ".html", ".css", ".js")

@@ -14,18 +14,18 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure as Canvas
 
 import graphs
+from graphs.core.errors import listing
 from graphs.drawing.render import render
 from graphs.drawing.sketch import Sketch, sketches
 from graphs.drawing.style import image_bytes
-from graphs.errors import listing
 from graphs.formats.sheets import to_csv
+from zoo.model import Model
+from zoo.papers import claims as claims_as_data
 from zoo.report import explorer
-from zoo.report.pages import page
-from zoo.report.plots import plot
-from zoo.study import claims as claims_as_data
-from zoo.study.difference import compare_runs
-from zoo.study.figures import Figure
-from zoo.study.model import Model
+from zoo.results.figures import Figure
+from zoo.results.pages import page
+from zoo.results.plots import plot
+from zoo.simulation.diff import compare_runs
 
 PIXELS_AN_INCH = 100
 AGENTS_COMPARED = 32

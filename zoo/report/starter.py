@@ -4,9 +4,9 @@ import keyword
 import re
 from pathlib import Path
 
+from graphs.core.errors import ModelError, listing
 from graphs.declare.network import Network, believed
-from graphs.errors import ModelError, listing
-from zoo.study.model import Model
+from zoo.model import Model
 
 TEMPLATE = '''"""A variant of {base}. Try: zoo diff {base} {file} --out changes.png"""
 

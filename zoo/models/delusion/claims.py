@@ -8,8 +8,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from zoo.models.delusion.populations import PAPER_SIZE, Population, population, regression, single
-from zoo.study.claims import Claim, Range, above, below, near
-from zoo.study.reproduction import Reproduction
+from zoo.papers.claims import Claim, Range, above, below, near
+from zoo.papers.reproduction import Reproduction
 
 SYMBOLS = {
     "likelihood_precision": "likelihood precision",

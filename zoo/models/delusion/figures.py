@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.delusion.populations import SETS, SINGLES, Population, population, regression, single
-from zoo.study.figures import Figure, Panel, bars, line, points
-from zoo.study.reproduction import Reproduction
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, bars, line, points
 
 LABELS = {
     "likelihood_precision": "likelihood precision, a",

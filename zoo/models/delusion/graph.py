@@ -7,8 +7,8 @@ import numpy as np
 
 from graphs import ActiveInference, Agent, Counts, Intervention, Network, Parameter, first, previous
 from graphs.agents.loop import Episode
-from graphs.arrays import Array
-from zoo.study.task import LAPSE
+from graphs.core.arrays import Array
+from zoo.tasks.task import LAPSE
 
 ADVISORS = ("trustworthy", "untrustworthy")
 COLOURS = ("blue", "green", "none")

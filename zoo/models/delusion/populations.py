@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import spearmanr
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.delusion.tasks import SCHEDULES, THRESHOLD, score
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from zoo.papers.reproduction import Reproduction
+from zoo.tasks.task import Columns
 
 PAPER_SIZE = 972
 COLUMNS = ("outcome", "prior_trust", "posterior_trust", "seemed_truthful", "false_inference", "precision", "habit")

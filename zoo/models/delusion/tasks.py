@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
-from graphs.errors import unknown
+from graphs.core.arrays import Array
+from graphs.core.errors import unknown
 from zoo.models.delusion import graph
-from zoo.study.acting import AgentTask, Recorded
-from zoo.study.task import Columns
+from zoo.tasks.acting import AgentTask, Recorded
+from zoo.tasks.task import Columns
 
 THRESHOLD = 0.66
 

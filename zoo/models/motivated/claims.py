@@ -7,10 +7,10 @@ import numpy as np
 from scipy.stats import norm
 
 import graphs
-from graphs.arrays import Array
-from zoo.study.claims import Claim, above, below, near
-from zoo.study.figures import Figure, Panel, bars, line
-from zoo.study.reproduction import Reproduction
+from graphs.core.arrays import Array
+from zoo.papers.claims import Claim, above, below, near
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, bars, line
 
 SLIGHTLY_REASSURING = 5.0
 COSTLY_MISS = 100.0

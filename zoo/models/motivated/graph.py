@@ -7,8 +7,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from graphs import Network, Parameter
-from zoo.study.observing import CHOICE_PRECISION
-from zoo.study.task import LAPSE
+from zoo.tasks.observing import CHOICE_PRECISION
+from zoo.tasks.task import LAPSE
 
 
 def network(worldviews: Sequence[str], hypotheses: Sequence[str]) -> Network:

@@ -1,8 +1,8 @@
 """On each trial the participant sees one piece of evidence and accepts a hypothesis."""
 
-from graphs.errors import check_count
+from graphs.core.errors import check_count
 from zoo.models.motivated import graph
-from zoo.study.observing import Choice, ObserverTask
+from zoo.tasks.observing import Choice, ObserverTask
 
 
 def doorbell() -> ObserverTask:

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from zoo.catalogue import MODELS
+from zoo.model import Model, Paper
 from zoo.models.ocd import foraging, foraging_claims, foraging_tasks, washing, washing_claims, washing_task
-from zoo.study.model import Model, Paper
 
 CITATION = "Fradkin, Adams, Parr, Roiser and Huppert (2020). Psychological Review. doi:10.1037/rev0000188"
 HERE = Path(__file__).parent

@@ -7,9 +7,9 @@ import numpy as np
 
 from graphs import ActiveInference, Agent, Counts, Network, Parameter, first, previous
 from graphs.agents.loop import Episode
-from graphs.arrays import Array, log
-from graphs.errors import check_count
-from zoo.study.task import LAPSE
+from graphs.core.arrays import Array, log
+from graphs.core.errors import check_count
+from zoo.tasks.task import LAPSE
 
 AFFECTS = ("neutral", "reward", "punishment")
 MOST_CUES = 30

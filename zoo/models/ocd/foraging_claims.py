@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
-from zoo.study.claims import Claim, Range, above, below
-from zoo.study.figures import Figure, Panel, line, mean_line
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from graphs.core.arrays import Array
+from zoo.papers.claims import Claim, Range, above, below
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, line, mean_line
+from zoo.tasks.task import Columns
 
 GROUPS = {"control": 0.99, "OCD": 0.7}
 EARLY, LATE, SECOND_HALF = slice(3, 10), slice(50, 60), slice(16, 32)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.ocd import foraging
-from zoo.study.acting import AgentTask, Recorded
+from zoo.tasks.acting import AgentTask, Recorded
 
 
 def one_reversal(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:

@@ -7,10 +7,10 @@ import numpyro
 import numpyro.distributions as dist
 
 from graphs import ClosedLoop, Parameter, StateSpace
-from graphs.arrays import Array
-from graphs.inference.cloud import Cloud
+from graphs.core.arrays import Array
+from graphs.inference.continuous.belief import Cloud
 from zoo.models.ocd.sense import Sense
-from zoo.study.task import LAPSE
+from zoo.tasks.task import LAPSE
 
 WORLD = {
     "wash_factor": Parameter(0.8, (0, 1), "share of the dirt that a wash leaves", "ρ"),

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 import graphs
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.ocd.foraging_claims import contrast
-from zoo.study.claims import Claim, above, below, near
-from zoo.study.figures import Figure, Panel, line, points
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from zoo.papers.claims import Claim, above, below, near
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, line, points
+from zoo.tasks.task import Columns
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "control": {},

@@ -3,9 +3,9 @@
 import numpy as np
 
 from graphs import ClosedLoop, Grid, Particles
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.ocd import washing as graph
-from zoo.study.steering import LoopTask
+from zoo.tasks.closed_loop import LoopTask
 
 PAPER_FILTER = Particles(1000, "multinomial", threshold=1.0)
 

@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from zoo.catalogue import MODELS
+from zoo.model import Model, Paper
 from zoo.models.splitting import claims, figures, graph, tasks
-from zoo.study.model import Model, Paper
 
 model = Model(
     "splitting",

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.splitting import study
 from zoo.models.splitting.measures import Impressions, condition, over, per_trial, walk
-from zoo.study.claims import Claim, Range, above, below, near
-from zoo.study.reproduction import Reproduction
+from zoo.papers.claims import Claim, Range, above, below, near
+from zoo.papers.reproduction import Reproduction
 
 SWITCH = "first of three trials with P(Bad) > 0.5 (49 if none)"
 SHARE = "share of the fall attributed to circumstances"

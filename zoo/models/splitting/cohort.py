@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 
 GROUPS = {"non-BPD": (102, 0.30, 0.25), "BPD": (20, 0.47, 0.39), "treated": (23, 0.40, 0.25)}
 """Each group's size and its means of ψ_Bad and ψ_Split."""

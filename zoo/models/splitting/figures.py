@@ -7,8 +7,8 @@ import numpy as np
 from zoo.models.splitting import study
 from zoo.models.splitting.graph import CIRCUMSTANCES, INTENTIONS, PERSONS
 from zoo.models.splitting.measures import condition, walk
-from zoo.study.figures import Figure, Panel, heat, line, points
-from zoo.study.reproduction import Reproduction
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, heat, line, points
 
 OBSERVATIONS, TRIALS = np.arange(1, 97), np.arange(1, 49)
 

@@ -9,8 +9,8 @@ from jax.nn import softmax
 from jax.scipy.special import erf
 
 from graphs import Counts, Network, Parameter, first, previous
-from graphs.arrays import Array
-from zoo.study.task import LAPSE
+from graphs.core.arrays import Array
+from zoo.tasks.task import LAPSE
 
 PERSONS = ("Bad", "Integrated", "Good")
 INTENTIONS = ("bad", "poor", "neutral", "fair", "good")

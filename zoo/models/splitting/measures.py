@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy.stats import entropy
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.splitting.graph import BEHAVIOURS
 from zoo.models.splitting.schedules import FALL_AND_RISE, NEUTRAL, RAMP, Schedule
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from zoo.papers.reproduction import Reproduction
+from zoo.tasks.task import Columns
 
 COLUMNS = (
     *("behaviour", "true_internal", "true_external", "p_person", "p_internal", "p_external"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 
 NEUTRAL = 2
 FALL_AND_RISE = np.repeat([2, 1, 0, 1, 2, 3], 2 * np.array([7, 13, 10, 6, 9, 3]))

@@ -8,13 +8,13 @@ import pandas as pd
 from scipy.stats import entropy, ttest_ind
 
 import zoo
-from graphs.arrays import Array
+from graphs.core.arrays import Array
+from zoo.fitting.recovery import synthetic_data, synthetic_people
 from zoo.models.splitting.cohort import GROUPS, groups
-from zoo.study.claims import Claim, above, below
-from zoo.study.figures import Figure, Panel, bars, line
-from zoo.study.recovery import synthetic_data, synthetic_people
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from zoo.papers.claims import Claim, above, below
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, bars, line
+from zoo.tasks.task import Columns
 
 RIVALS = {"splitting-integrated": 18, "splitting-split": 135, "hgf": 12.6}
 """With the paper's mean differences in BIC."""

@@ -3,11 +3,11 @@
 from typing import Any
 
 from graphs import Marginal
-from graphs.errors import unknown
+from graphs.core.errors import unknown
 from zoo.models.splitting import graph
 from zoo.models.splitting.cohort import cohort
 from zoo.models.splitting.schedules import SCHEDULES, Schedule, dilemmas, turncoat
-from zoo.study.observing import ObserverTask, Rating
+from zoo.tasks.observing import ObserverTask, Rating
 
 SHARED: dict[str, Any] = {
     "settings": {"marginal": Marginal(skip=False)},

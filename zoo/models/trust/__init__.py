@@ -1,8 +1,8 @@
 from pathlib import Path
 
 from zoo.catalogue import MODELS
+from zoo.model import Model, Paper
 from zoo.models.trust import claims, graph, tasks
-from zoo.study.model import Model, Paper
 
 model = Model(
     "trust",

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array, float64, softmax
+from graphs.core.arrays import Array, float64, softmax
 from zoo.models.trust.graph import TYPES, other_utility, own_utility
 from zoo.models.trust.tasks import SHARP
-from zoo.study.claims import Claim, Range, above, below, near
-from zoo.study.figures import Figure, Panel, bars, line, mean_line, points
-from zoo.study.reproduction import Reproduction
-from zoo.study.task import Columns
+from zoo.papers.claims import Claim, Range, above, below, near
+from zoo.papers.reproduction import Reproduction
+from zoo.results.figures import Figure, Panel, bars, line, mean_line, points
+from zoo.tasks.task import Columns
 
 OUTCOMES = ("cc", "dc", "cd", "dd")
 CC, DC, CD, DD = range(4)

@@ -8,8 +8,8 @@ from jax.nn import softmax
 
 from graphs import Agent, Carry, KLControl, Network, Parameter
 from graphs.agents.loop import Episode
-from graphs.arrays import Array
-from zoo.study.task import LAPSE
+from graphs.core.arrays import Array
+from zoo.tasks.task import LAPSE
 
 TYPES = ("prosocial", "antisocial")
 MOVES = ("cooperate", "defect")

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graphs.arrays import Array
+from graphs.core.arrays import Array
 from zoo.models.trust import graph
-from zoo.study.acting import AgentTask, Recorded
+from zoo.tasks.acting import AgentTask, Recorded
 
 SHARP = {"beta": 0.07, "esteem_prosocial": 0.45, "esteem_antisocial": -0.14, "sweeps": 4}
 """Learns as fast as the paper's example, but its first choice has not converged."""

@@ -1,0 +1,145 @@
+"""Beliefs about the hidden factors under each policy, from the shared engines.
+
+Each pair of policy and agent is one case. With the controls set by the policy, what remains is an ordinary
+temporal network whose outcomes enter as likelihoods.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+import networkx as nx
+import numpy as np
+
+from graphs.agents.active_inference.observation_model import Senses
+from graphs.core.arrays import LOG_OF_ZERO, Array, log
+from graphs.core.compiling import stored
+from graphs.declare.blueprint import Blueprint, Variable
+from graphs.declare.nodes import Node, Rule, as_parents
+from graphs.inference.discrete.marginal import Levels, Marginal
+from graphs.inference.discrete.message_passing import FLOOR
+from graphs.inference.discrete.sum_product import Factor
+from graphs.inference.problem import Problem, at
+
+
+def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:
+    """The factors without their controls, and one signal for each part of the likelihood."""
+
+    def uncontrolled(rule: Rule) -> Rule:
+        return Rule(parents=tuple(parent for parent in rule.parents if parent.name in senses.factors))
+
+    factors = (beliefs[name] for name in senses.factors)
+    nodes = [
+        replace(node, rule=uncontrolled(node.rule), first=node.first and uncontrolled(node.first)) for node in factors
+    ]
+    # The last signal never has evidence; it keeps a factor with no outcome among the hidden ones.
+    scopes = enumerate([*senses.parts, senses.factors])
+    nodes += [Node(f"(likelihood {index})", "signal", Rule(parents=as_parents(scope))) for index, scope in scopes]
+    return Blueprint({node.name: node for node in nodes}, beliefs.steps)
+
+
+def independent_parts(blueprint: Blueprint) -> list[Blueprint]:
+    """Groups of factors with no edge or likelihood between them, whose joint need never be formed."""
+    nodes = list(blueprint.nodes.values())[:-1]
+    graph = nx.empty_graph(node.name for node in nodes)
+    graph.add_edges_from((node.name, parent.name) for node in nodes for rule in node.rules for parent in rule.parents)
+    return [
+        Blueprint({node.name: node for node in nodes if node.name in part}, blueprint.steps)
+        for part in nx.connected_components(graph)
+    ]
+
+
+def control_index(beliefs: Blueprint, rule: Rule, plans: Mapping[str, Array], policy: int, step: int) -> tuple:
+    """Where in a table a policy's controls point."""
+    return tuple(
+        plans[p.name][policy, step - 1] if p.name in plans else slice(None) for p in beliefs.discrete_parents(rule)
+    )
+
+
+class Perception:
+    def __init__(
+        self,
+        beliefs: Blueprint,
+        senses: Senses,
+        plans: Mapping[str, Array],
+        scheme: Any,
+        numbers: Mapping[str, Array],
+        counts: Mapping[str, Array],
+        agents: int,
+    ) -> None:
+        self.senses, self.scheme, self.agents = senses, scheme, agents
+        self.policies, steps = len(next(iter(plans.values()))), beliefs.steps or 1
+        bound: dict[str, Array] = {}
+        weights: dict[str, Array] = {}
+        for key, _, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in senses.factors):
+            for target, source in ((bound, numbers[key]), (weights, counts[key][None] if key in counts else None)):
+                if source is not None and any(parent.name in plans for parent in rule.parents):
+                    target[key] = jnp.stack(
+                        [
+                            self.join(
+                                [
+                                    at(source, step)[control_index(beliefs, rule, plans, k, max(step, 1))]
+                                    for k in range(self.policies)
+                                ]
+                            )
+                            for step in range(steps)
+                        ]
+                    )
+                elif source is not None:
+                    target[key] = self.tile(source)
+        self.problem = Problem(under_policies(beliefs, senses), steps, bound, {}, counts=weights)
+        self.blocks: list[list[Array]] = []
+        if isinstance(scheme, Marginal):
+            levels = Levels(self.problem)
+            self.sites = levels.sites()
+            self.lower = [jnp.broadcast_to(start, (len(start), self.policies * agents)) for start in levels.start()]
+
+    def join(self, by_policy: list[Array]) -> Array:
+        return jnp.concatenate([jnp.broadcast_to(own, (*own.shape[:-1], self.agents)) for own in by_policy], axis=-1)
+
+    def tile(self, array: Array) -> Array:
+        return array if array.shape[-1] == 1 else self.join([array] * self.policies)
+
+    def split(self, array: Array) -> Array:
+        full = jnp.broadcast_to(array, (*array.shape[:-1], self.policies * self.agents))
+        return stored(stored(full).reshape(*array.shape[:-1], self.policies, self.agents))
+
+    def update(self, block: list[Array], live: Array) -> tuple[dict[Variable, Array], Array]:
+        """Take in the next step's likelihood; gives (state, policy, agent) beliefs and the negative free energy."""
+        self.blocks.append([self.tile(jnp.asarray(array)) for array in block])
+        beliefs, energy = (
+            self._pass_messages(stored(live.ravel())) if isinstance(self.scheme, Marginal) else self._smooth()
+        )
+        return {variable: self.split(belief) for variable, belief in beliefs.items()}, self.split(energy)
+
+    def _pass_messages(self, live: Array) -> tuple[dict[Variable, Array], Array]:
+        step, passing = len(self.blocks) - 1, self.scheme.passing
+        scopes = [tuple((name, step) for name in scope) for scope in self.senses.parts]
+        block = list(map(Factor, scopes, self.blocks[step]))
+        self.sites = [site._replace(evidence=[block]) if site.variable[1] == step else site for site in self.sites]
+        flattened = passing.flatten(self.lower)
+        swept, energy, _ = passing.run(self.sites, flattened)
+        self.lower = [jnp.where(live, new, old) for new, old in zip(swept, flattened, strict=True)]
+        return {site.variable: belief for site, belief in zip(self.sites, self.lower, strict=True)}, energy
+
+    def _smooth(self) -> tuple[dict[Variable, Array], Array]:
+        steps, signals = self.problem.steps, {}
+        for index, series in enumerate(zip(*self.blocks, strict=True)):
+            future = [np.zeros(1)] * (steps - len(series))
+            signals[f"(likelihood {index})"] = jnp.stack(jnp.broadcast_arrays(*map(log, series), *future))
+        # The floor that SPM adds to messages, so that a policy which the outcomes contradict still has beliefs.
+        floored = {key: table + FLOOR for key, table in self.problem.tables.items()}
+        solved = [
+            self.scheme.solve(replace(self.problem, blueprint=part, tables=floored, signals=signals))
+            for part in independent_parts(self.problem.blueprint)
+        ]
+        beliefs = {
+            (name, step): series[step]
+            for own in solved
+            for name, series in own.marginals.items()
+            for step in range(steps)
+        }
+        return beliefs, jnp.maximum(sum(own.log_evidence for own in solved), LOG_OF_ZERO)

@@ -1,0 +1,203 @@
+"""One trial of active inference: score the policies, update the precision, offer actions, and learn.
+
+As in SPM, F and G are negative free energies: larger is better. Arrays end in (policy, agent).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from graphs.agents.active_inference.observation_model import Senses
+from graphs.agents.active_inference.perception import Perception, control_index
+from graphs.agents.loop import Options
+from graphs.agents.memory import Memory, present_tables, widened
+from graphs.core.arrays import Array, dot, log, normalise, one_hot, softmax, stack, total
+from graphs.core.compiling import stored
+from graphs.declare import tables
+from graphs.declare.blueprint import Blueprint, Variable
+from graphs.declare.learning import Counts
+from graphs.declare.parameters import Values
+from graphs.inference.discrete.message_passing import FLOOR, floored_log
+from graphs.inference.discrete.sum_product import Factor, expect, flat_outer, outer
+from graphs.inference.problem import at
+
+if TYPE_CHECKING:
+    from graphs.agents.active_inference.mind import ActiveInference
+
+HABITS = "(habits)"
+PRECISION_UPDATES = 16
+
+
+def novelty(counts: Array) -> Array:
+    """What one more observation of each cell would teach; the states are on the axis before the agents."""
+    return (1 / (counts + FLOOR) - 1 / (counts + FLOOR).sum(-2, keepdims=True)) / 2
+
+
+class Planner:
+    def __init__(
+        self,
+        mind: ActiveInference,
+        beliefs: Blueprint,
+        scheme: Any,
+        values: Values,
+        memory: dict[str, Array],
+        agents: int,
+        gaps: frozenset[str],
+    ) -> None:
+        if ("senses", gaps) not in beliefs.cache:
+            beliefs.cache["senses", gaps] = Senses(beliefs, gaps)
+        self.senses: Senses = beliefs.cache["senses", gaps]
+        self.mind, self.values, self.memory, self.plans = mind, values, memory, mind.plans(beliefs)
+        self.blueprint, self.steps = widened(beliefs), beliefs.steps or 1
+        self.numbers = present_tables(self.blueprint, values, tables.default_inputs(beliefs, self.steps), memory)
+        self.counts = {
+            key: memory[key]
+            for key, _, rule in self.blueprint.rules("chance")
+            if key in memory and isinstance(rule.learning, Counts)
+        }
+        self.perception = Perception(self.blueprint, self.senses, self.plans, scheme, self.numbers, self.counts, agents)
+        self.likelihoods = self.senses.likelihoods(self.numbers)
+        self.joint = self.senses.joint(self.likelihoods)
+        self.clarity = self.senses.negative_ambiguity(self.joint)
+        self.prior = normalise(memory[HABITS]) if HABITS in memory else mind.prior(beliefs, values)
+        self.expected_rate = 1 / values(mind.policy_precision)
+        self.rate = jnp.broadcast_to(self.expected_rate, (agents,))
+        self.live = jnp.ones((self.perception.policies, agents), bool)
+        self.beliefs: dict[Variable, Array] = {}
+        self.history: list[dict[str, Any]] = []
+
+    def perceive(self, step: int, seen: Mapping[Variable, Array]) -> Options | None:
+        if step:
+            logs = log(self.history[-1]["policy_posterior"])
+            self.live = self.live & (logs - logs.max(0) > -self.values(self.mind.occam_window))
+        masks = {name: one_hot(seen[name, step], self.senses.sizes[name]) for name in self.senses.outcomes}
+        self.beliefs, energy = self.perception.update(self.senses.block(self.likelihoods, masks), self.live)
+        energy = jnp.where(self.live, energy, 0.0)
+        promise = jnp.where(self.live & (len(self.live) > 1), self.expected_free_energy(step), 0.0)
+        (self.rate, (prior, posterior)), (posteriors, precisions) = self.update_precision(energy, promise)
+        self.history.append(
+            {
+                "free_energy": energy,
+                "expected_free_energy": promise,
+                "policy_posterior": posterior,
+                "policy_prediction": prior,
+                "policy_updates": posteriors,
+                "precision_updates": precisions,
+                "precision": 1 / self.rate,
+                "beliefs": {
+                    name: stored(
+                        jnp.stack([total(self.beliefs[name, tau] * posterior, 1) for tau in range(self.steps)])
+                    )
+                    for name in self.senses.factors
+                },
+            }
+        )
+        return self.options(step, posterior) if step < self.steps - 1 else None
+
+    def log_preference(self, outcome: str, step: int) -> Array:
+        own = [key for key, _, rule in self.blueprint.rules("utility") if outcome in (p.name for p in rule.parents)]
+        return floored_log(
+            softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[outcome], 1))))
+        )
+
+    def expected_free_energy(self, now: int) -> Array:
+        """Summed from the present step on, the step already observed included."""
+        senses, promise = self.senses, 0.0
+
+        def averaged(table: Factor, beliefs: Mapping[Any, Array]) -> Array:
+            """(state, policy, agent) from a (parents..., state, agent) table."""
+            return expect(Factor((*table.scope, None), table.values[..., None, :]), beliefs, keep=[None])
+
+        for family in self.blueprint.slice(0):
+            if family.rule is family.node.first and family.key in self.counts:
+                promise = promise + expect(
+                    Factor(family.scope, novelty(self.counts[family.key])[..., None, :]), self.beliefs
+                )
+        for step in range(now, self.steps):
+            beliefs = {name: self.beliefs[name, step] for name in senses.factors}
+            promise = promise + senses.information_gain(self.joint, self.clarity, list(beliefs.values()))
+            for name, likelihood in self.likelihoods.items():
+                worth = self.log_preference(name, step)[:, None]
+                if name in self.counts and name not in senses.rigid:
+                    counts = self.counts[name]
+                    worth = worth + averaged(
+                        Factor(likelihood.scope, jnp.where(counts > 0, novelty(counts), 0.0)), beliefs
+                    )
+                promise = promise + dot(averaged(likelihood, beliefs), worth, 0)
+        return promise
+
+    def update_precision(self, energy: Array, promise: Array) -> tuple[Any, Any]:
+        """The last rate with its prior and posterior over policies; then each update's posterior and precision."""
+        habit = jnp.where(self.live & (self.prior > 0), floored_log(self.prior), -jnp.inf)
+
+        # The prior and the posterior stand side by side, so that one softmax gives both.
+        bases = jnp.stack(jnp.broadcast_arrays(habit, habit + energy))
+
+        def update(before: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Any]:
+            both = softmax(bases + promise / before[0], 1)
+            rate = before[0] - (before[0] - self.expected_rate + total((both[1] - both[0]) * promise, 0)) / 2
+            return (rate, both), (both[1], 1 / rate)
+
+        return jax.lax.scan(update, (self.rate, jnp.zeros_like(bases)), length=PRECISION_UPDATES)
+
+    def options(self, step: int, posterior: Array) -> Options:
+        # Joint actions are listed with the first decision varying fastest, as SPM lists them.
+        proposed = np.stack([plan[:, step] for plan in reversed(self.plans.values())], axis=1)
+        actions, proposer = np.unique(proposed, axis=0, return_inverse=True)
+        support = np.eye(len(actions))[:, proposer.ravel()] @ posterior
+        sharpened = self.values(self.mind.action_precision) * log(support, at_zero=0.0)
+        probabilities = softmax(jnp.where(support <= 0, -jnp.inf, sharpened))
+        self.history[-1]["actions"] = (actions[:, ::-1, None], probabilities)
+        return Options(dict(zip(reversed(self.plans), actions.T, strict=True)), probabilities)
+
+    def visits(self, key: str, seen: Mapping[Variable, Array]) -> Array:
+        """The expected number of times that each cell of a table was used."""
+        averaged, found = self.history[-1]["beliefs"], jnp.zeros_like(self.memory[key])
+        uses = [family for family in self.blueprint.unrolled(self.steps, "chance") if family.key == key]
+        if (node := uses[0].node).observed:
+            states = (flat_outer([averaged[name][f.step] for name, _ in f.scope[:-1]]) for f in uses)
+            outcomes = (stored(1.0 * (np.arange(len(node.states))[:, None] == seen[node.name, f.step])) for f in uses)
+            joint: Array = sum(a[:, None] * b for a, b in zip(states, outcomes, strict=True))
+            return stored(joint).reshape(found.shape)
+        for _, rule, _, step, scope in uses:
+            if step == 0:
+                found = found + outer([averaged[name][0] for name, _ in scope])
+            else:
+                # SPM weighs a transition by the policy posterior at its own step, not by the final one.
+                joint = (
+                    outer([self.beliefs[v] for v in scope if v[0] not in self.plans])
+                    * self.history[step]["policy_posterior"]
+                )
+                pointing = np.zeros((*found.shape[:-1], len(self.live), 1))
+                for policy in range(len(self.live)):
+                    pointing[(*control_index(self.blueprint, rule, self.plans, policy, step), ..., policy, 0)] = 1
+                controls = [axis for axis, variable in enumerate(scope) if variable[0] in self.plans]
+                found = found + total(jnp.expand_dims(joint, controls) * pointing, len(scope))
+        return found
+
+    def finish(self, seen: Mapping[Variable, Array], learners: Mapping[str, Memory]) -> dict[str, Any]:
+        actions = [record.pop("actions") for record in self.history[:-1]]
+        detail, last = stack(self.history), self.history[-1]
+        memory = {
+            key: learner.updated(self.memory[key], last["policy_posterior"], None)
+            if key == HABITS
+            else learner.updated(
+                self.memory[key], self.visits(key, seen), last["beliefs"].get(learner.node, [None])[-1]
+            )
+            for key, learner in learners.items()
+        }
+        detail["actions"], detail["action_probabilities"] = ([pair[side] for pair in actions] for side in (0, 1))
+        detail["beliefs_by_policy"] = {
+            name: jnp.stack([self.beliefs[name, tau] for tau in range(self.steps)]) for name in self.senses.factors
+        }
+        return {
+            "beliefs": detail.pop("beliefs"),
+            "precision": detail.pop("precision"),
+            "detail": detail,
+            "memory": memory,
+        }

@@ -1,0 +1,48 @@
+"""Spreads independent jobs over the cores. NumPy and XLA compute outside the interpreter's lock."""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import jax
+import numpy as np
+from tqdm import tqdm
+
+from graphs.core.arrays import float64
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_all_cores(
+    work: Callable[[Job], Result], jobs: Sequence[Job], label: str = "", at_once: float = math.inf
+) -> Iterator[Result]:
+    """Results in order, in double precision, at most `at_once` at a time. Long work shows a bar on a terminal."""
+    if len(jobs) == 1:
+        yield float64(work)(jobs[0])
+        return
+    pool = ThreadPoolExecutor(int(max(1, min(at_once, cores()))))
+    try:
+        yield from tqdm(pool.map(float64(work), jobs), label, len(jobs), leave=False, delay=2, disable=None)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def stacked_on_all_cores(work: Callable[[int], Result], count: int, label: str = "") -> Result:
+    """The arrays of jobs 0, 1, ... along a new first axis. Each goes straight to its place, so none is held twice."""
+    first = float64(work)(0)
+    if count == 1:
+        return jax.tree.map(lambda own: own[None], first)
+    whole = jax.tree.map(lambda own: np.empty((count, *own.shape), own.dtype), first)
+
+    def place(job: int) -> None:
+        jax.tree.map(lambda room, own: np.copyto(room[job, ...], own), whole, work(job) if job else first)
+
+    list(on_all_cores(place, range(count), label))
+    return whole

@@ -1,0 +1,64 @@
+"""A belief about a continuous state as weighted points: particles, or the cells of a grid."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+
+from graphs.core.arrays import Array
+from graphs.core.errors import unknown
+from graphs.declare.programs import Dynamics
+
+
+class Cloud(NamedTuple):
+    """One agent's belief under JAX. A policy reads it through `mean`, `variance`, `above` and `below`."""
+
+    points: dict[str, Array]
+    weights: Array
+    widths: dict[str, Array]
+    """For a grid, the width of a cell along each continuous site."""
+
+    def _site(self, name: str) -> Array:
+        if name not in self.points:
+            raise unknown("site", name, self.points)
+        return self.points[name]
+
+    def mean(self, name: str) -> Array:
+        return jnp.tensordot(self.weights, self._site(name), 1)
+
+    def variance(self, name: str) -> Array:
+        return jnp.tensordot(self.weights, (self._site(name) - self.mean(name)) ** 2, 1)
+
+    def above(self, name: str, value: Array) -> Array:
+        excess = self._site(name) - value
+        share = jnp.clip(excess / self.widths[name] + 0.5, 0, 1) if name in self.widths else excess > 0
+        return jnp.clip(jnp.tensordot(self.weights, share * 1.0, 1), 0, 1)
+
+    def below(self, name: str, value: Array) -> Array:
+        return 1 - self.above(name, value)
+
+
+class Update(NamedTuple):
+    """What a filter reports for one step."""
+
+    predicted: Cloud
+    filtered: Cloud
+    log_predictive: Array
+    health: dict[str, Array]
+    backward: Array = None
+
+
+def log_likelihood(dynamics: Dynamics, trace: Mapping[str, Any], readings: Mapping[str, Array]) -> Array:
+    """Of the readings that are present, and of any factor or `obs` in the program itself."""
+    total = jnp.zeros(())
+    for name, site in dynamics.sites[1].items():
+        if site.observed or name in readings:
+            law, value = trace[name]["fn"], trace[name]["value"]
+            logs = jnp.where(law.support(value), law.log_prob(value), -jnp.inf)
+            if name in readings:
+                events = tuple(range(-len(law.event_shape), 0))
+                logs = jnp.where(jnp.isnan(readings[name]).any(events), 0.0, logs)
+            total = total + logs.sum()
+    return total

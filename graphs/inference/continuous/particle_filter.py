@@ -1,0 +1,93 @@
+"""The bootstrap particle filter on a state-space program, for one agent under JAX."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from graphs.core.arrays import Array, peak
+from graphs.declare.parameters import Values
+from graphs.declare.programs import Dynamics
+from graphs.inference.continuous.belief import Cloud, Update, log_likelihood
+from graphs.inference.discrete.sampling import Particles
+from graphs.inference.resampling import ancestors, uniforms_needed
+
+
+class Swarm(NamedTuple):
+    cloud: Cloud
+    log_weights: Array
+    """Normalised; kept beside the weights, which may have underflowed."""
+
+
+@dataclass(frozen=True)
+class ParticleFilter:
+    dynamics: Dynamics
+    scheme: Particles
+    values: Values
+
+    def keys(self, key: Array) -> Array:
+        """Threefry gives independent streams for any two different keys, so counting up is as good as splitting."""
+        count = jnp.arange(self.scheme.particles, dtype=jnp.uint32)
+        return jax.random.bits(key, (2,), jnp.uint32) + jnp.stack([jnp.zeros_like(count), count], axis=1)
+
+    def start(self, key: Array) -> Swarm:
+        count, p = self.scheme.particles, self.dynamics.reader(self.values)
+
+        def sample(own: Array) -> dict[str, Array]:
+            return {name: jnp.asarray(entry["value"]) for name, entry in self.dynamics.run(p, None, own, {}).items()}
+
+        return Swarm(
+            Cloud(jax.vmap(sample)(self.keys(key)), jnp.full(count, 1 / count), {}), jnp.full(count, -math.log(count))
+        )
+
+    def advance(
+        self, swarm: Swarm, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
+    ) -> tuple[Swarm, Update]:
+        dynamics, scheme, count = self.dynamics, self.scheme, self.scheme.particles
+        choosing, moving = jax.random.split(key)
+        uniforms = jax.random.uniform(choosing, (uniforms_needed(scheme.resampling, count),))
+        due = (scheme.threshold == 1) | ((swarm.cloud.weights**2).sum() * scheme.threshold * count > 1)
+        chosen = jax.lax.cond(
+            due,
+            lambda: ancestors(scheme.resampling, swarm.cloud.weights, uniforms).astype(jnp.int32),
+            lambda: jnp.arange(count, dtype=jnp.int32),
+        )
+        before = jnp.where(due, -math.log(count), swarm.log_weights)
+        p = dynamics.reader(self.values, controls)
+
+        def move(previous: dict[str, Array], own: Array) -> tuple[dict[str, Array], Array]:
+            trace = dynamics.run(p, previous, own, readings)
+            return {name: jnp.asarray(trace[name]["value"]) for name in dynamics.hidden}, log_likelihood(
+                dynamics, trace, readings
+            )
+
+        points, logs = jax.vmap(move)(
+            {name: own[chosen] for name, own in swarm.cloud.points.items()}, self.keys(moving)
+        )
+        shift = peak(before + logs, 0)
+        scaled = jnp.exp(before + logs - shift)
+        log_predictive, weights = jnp.log(scaled.sum()) + shift[0], scaled / scaled.sum()
+        state = {name: points[name].astype(swarm.cloud.points[name].dtype) for name in dynamics.state}
+        changes = [
+            (own[1:] != own[:-1]).reshape(count - 1, -1).any(1)
+            for name, own in state.items()
+            if not dynamics.state[name].discrete and count > 1
+        ]
+        health = {
+            "ess": 1 / (weights**2).sum(),
+            "distinct": 1 + jnp.stack(changes).any(0).sum() if changes else jnp.array(count),
+        }
+        predicted = Cloud(points, jnp.where(due, 1 / count, swarm.cloud.weights), {})
+        update = Update(predicted, Cloud(points, weights, {}), log_predictive, health, chosen)
+        return Swarm(Cloud(state, weights, {}), before + logs - log_predictive), update
+
+    def retreat(
+        self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array
+    ) -> Array:
+        """Smoothed weights one step back: each particle gets the weight of its descendants."""
+        return jnp.zeros_like(later).at[update.backward].add(later)

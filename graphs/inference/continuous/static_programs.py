@@ -1,0 +1,236 @@
+"""Inference on a plain NumPyro model function: a dense grid, importance sampling, or NUTS."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from numpyro import diagnostics, handlers
+from numpyro.distributions.transforms import biject_to
+from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, init_to_sample
+from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
+
+from graphs.core.arrays import Array, float64, logsumexp, softmax, to_numpy
+from graphs.core.errors import ModelError, check_count, unknown
+from graphs.core.limits import check_room
+from graphs.declare.programs import Site, running, sites_of
+from graphs.inference.continuous.grid_filter import Grid, dimensions, discrete_states, mesh
+from graphs.inference.continuous.posterior import WeightedPosterior
+from graphs.inference.discrete.sampling import Importance
+from graphs.inference.evidence import is_blank, row_name
+from graphs.inference.problem import MOST_SAMPLES, MOST_SEED
+
+CELLS_BY_DIMENSIONS = {0: 1, 1: 2000, 2: 200, 3: 50}
+MOST_POINTS = 4_000_000
+ZOOMS = 12
+LARGEST_R_HAT = 1.02
+
+Result = tuple[dict[str, Array], Array, Array, dict[str, Array]]
+"""Points by site, their weights, the log evidence and diagnostics."""
+
+
+@dataclass(frozen=True)
+class Nuts:
+    """NumPyro's No-U-Turn sampler, with Gibbs steps for discrete sites."""
+
+    name: ClassVar[str] = "nuts"
+    draws: int = 1000
+    warmup: int = 500
+    chains: int = 4
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("draws", self.draws, MOST_SAMPLES, least=4)
+        check_count("warmup", self.warmup, MOST_SAMPLES)
+        check_count("chains", self.chains, 64)
+        check_count("seed", self.seed, MOST_SEED, least=0)
+
+
+def is_program(model: Any) -> bool:
+    return inspect.isfunction(model) or isinstance(model, functools.partial | handlers.Messenger)
+
+
+class Program:
+    """A model function with one case of evidence: its arguments, and values for its sample sites."""
+
+    @float64
+    def __init__(self, function: Callable, evidence: Mapping[str, Any]) -> None:
+        accepted = inspect.signature(function).parameters
+        arguments = {name: value for name, value in evidence.items() if name in accepted}
+        arguments = {
+            name: np.asarray(own) if isinstance(own, list | pd.Series) else own for name, own in arguments.items()
+        }
+        bare = functools.partial(function, **arguments)
+        with running("the program"):
+            sampled = [name for name, site in sites_of(self.trace(bare)).items() if site.sampled]
+            for name in evidence.keys() - arguments - set(sampled):
+                raise unknown("site or argument", name, [*sampled, *accepted])
+            given = {name: np.asarray(value) for name, value in evidence.items() if name not in arguments}
+            self.model = handlers.condition(bare, given)
+            self.example = self.trace(self.model)
+            self.sites = sites_of(self.example)
+        self.latent = {name: site for name, site in self.sites.items() if site.sampled and not site.observed}
+        self.reported = [name for name, site in self.sites.items() if not site.observed]
+
+    @staticmethod
+    def trace(model: Callable) -> dict[str, Any]:
+        return handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_sample)).get_trace()
+
+    @property
+    def schemes(self) -> dict[str, type]:
+        small = dimensions(self.latent) in CELLS_BY_DIMENSIONS and 0 < discrete_states(self.latent) <= 4096
+        chains = dimensions(self.latent) and all(site.states for site in self.latent.values() if site.discrete)
+        return ({"exact": Grid} if small else {}) | ({"nuts": Nuts} if chains else {}) | {"importance": Importance}
+
+    def room(self, points: int) -> None:
+        check_room(
+            points * sum(math.prod(site.shape) for site in self.sites.values()), f"{points:,} points of this program"
+        )
+
+    def importance(self, scheme: Importance) -> Result:
+        def sample(key: Array) -> tuple[dict[str, Array], Array]:
+            logs, trace = compute_log_probs(handlers.seed(self.model, key), (), {}, {})
+            return {name: trace[name]["value"] for name in self.reported}, sum(
+                logs[n] for n in logs if n not in self.latent
+            ) + 0.0
+
+        self.room(scheme.samples)
+        points, logs = to_numpy(
+            jax.jit(jax.vmap(sample))(jax.random.split(jax.random.key(scheme.seed), scheme.samples))
+        )
+        weights = softmax(logs)
+        return points, weights, logsumexp(logs, 0) - math.log(scheme.samples), {"ess": 1 / (weights**2).sum()}
+
+    def nuts(self, scheme: Nuts) -> Result:
+        self.room(scheme.draws * scheme.chains)
+        mixed = any(site.discrete for site in self.latent.values())
+        kernel = DiscreteHMCGibbs(NUTS(self.model)) if mixed else NUTS(self.model)
+        sampler = MCMC(
+            kernel,
+            num_warmup=scheme.warmup,
+            num_samples=scheme.draws,
+            num_chains=scheme.chains,
+            chain_method="sequential" if mixed else "vectorized",
+            progress_bar=False,
+        )
+        field = "hmc_state.diverging" if mixed else "diverging"
+        sampler.run(jax.random.key(scheme.seed), extra_fields=(field,))
+        chains = to_numpy(sampler.get_samples(group_by_chain=True))
+        moving = [own for name, own in chains.items() if name in self.latent and not self.latent[name].discrete]
+        divergences = np.sum(sampler.get_extra_fields()[field])
+        r_hat = max(diagnostics.split_gelman_rubin(own).max() for own in moving)
+        health = {
+            "ess": min(diagnostics.effective_sample_size(own).min() for own in moving),
+            "r_hat": r_hat,
+            "divergences": np.asarray(divergences),
+            "converged": np.asarray(r_hat < LARGEST_R_HAT),
+        }
+        count = scheme.draws * scheme.chains
+        return (
+            {name: own.reshape(count, *own.shape[2:]) for name, own in chains.items()},
+            np.full(count, 1 / count),
+            None,
+            health,
+        )
+
+    def grid(self, scheme: Grid) -> Result:
+        """A grid over the unconstrained values, which zooms in or out until it frames the posterior."""
+        count, discrete = dimensions(self.latent), discrete_states(self.latent)
+        cells = scheme.cells or max(
+            2, min(CELLS_BY_DIMENSIONS[count], int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1))))
+        )
+        self.room(cells**count * discrete)
+        pilot = self.importance(Importance(2000))[0]
+        free = {
+            name: np.asarray(biject_to(self.example[name]["fn"].support).inv(pilot[name]))
+            for name, site in self.latent.items()
+            if not site.discrete
+        }
+        axes = self.latent | {name: Site(own.shape[1:], float) for name, own in free.items()}
+        span = {
+            name: tuple(np.nanquantile(np.clip(own, -1e12, 1e12), [0.002, 0.998], axis=0)) for name, own in free.items()
+        }
+
+        @jax.jit
+        def evaluate(span: Any) -> Any:
+            points, widths, edge = mesh(axes, cells, span)
+
+            def at_point(point: dict[str, Array]) -> tuple[dict[str, Array], Array]:
+                own = {name: point[name] for name in free}
+                model = handlers.condition(self.model, {name: point[name] for name in point if name not in free})
+                values = constrain_fn(model, (), {}, own, return_deterministic=True)
+                return point | values, -potential_energy(model, (), {}, own)
+
+            values, logs = jax.vmap(at_point)(points)
+            volume = sum(jnp.log(width).sum() for width in widths.values())
+            return points, widths, edge, values, jnp.where(jnp.isnan(logs), -jnp.inf, logs) + volume
+
+        for _ in range(ZOOMS):
+            points, widths, edge, values, logs = to_numpy(evaluate(span))
+            weights, framed = softmax(logs), True
+            heavy = weights > 1e-12 * weights.max()
+            for name, (low, high) in span.items():
+                least, most, width = points[name][heavy].min(0), points[name][heavy].max(0), widths[name]
+                new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
+                new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
+                framed &= bool(
+                    (
+                        (new_low > low - 2 * width)
+                        & (new_high < high + 2 * width)
+                        & (new_high - new_low > 0.7 * (high - low))
+                    ).all()
+                )
+                span[name] = new_low, new_high
+            if framed:
+                break
+        spreads = [
+            weights @ ((points[n] - np.tensordot(weights, points[n], 1)) / widths[n]).reshape(len(weights), -1) ** 2
+            for n in free
+        ]
+        health = {
+            "edge_mass": np.asarray(weights @ edge),
+            "coarse": np.asarray(any((own < 0.5).any() for own in spreads)),
+        }
+        return {name: values[name] for name in self.reported}, weights, logsumexp(logs, 0), health
+
+
+def programs(function: Callable, evidence: Any) -> list[Program]:
+    if isinstance(evidence, pd.DataFrame):
+        if evidence.empty:
+            raise ModelError("The table of evidence has no rows.")
+        cases = [
+            {name: value for name, value in row.items() if not is_blank(value)} for row in evidence.to_dict("records")
+        ]
+    elif evidence is None or isinstance(evidence, Mapping):
+        cases = [dict(evidence or {})]
+    else:
+        raise ModelError(f"Evidence is a mapping from site to value or a DataFrame, not {type(evidence).__name__}.")
+    return [Program(function, case) for case in cases]
+
+
+@float64
+def infer_program(function: Callable, evidence: Any, scheme: Any) -> WeightedPosterior:
+    cases, index = programs(function, evidence), evidence.index if isinstance(evidence, pd.DataFrame) else None
+    if any(case.latent.keys() != cases[0].latent.keys() for case in cases):
+        raise ModelError("For a NumPyro program, every row of a table must observe the same sites.")
+    if not cases[0].latent:
+        raise ModelError("The program has no unobserved sample site to infer.")
+    engine: Any = {"exact": Program.grid, "nuts": Program.nuts, "importance": Program.importance}[scheme.name]
+    with running("the program"):
+        results = [engine(case, scheme) for case in cases]
+    points, weights, log_evidence, health = jax.tree.map(lambda *parts: np.stack(parts), *results)
+    if log_evidence is not None and not np.isfinite(log_evidence).all():
+        raise ModelError(
+            f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, "
+            "at every point tried."
+        )
+    points = {name: own[:, None] for name, own in points.items()}
+    return WeightedPosterior(scheme.name, index, log_evidence, health, cases[0].sites, points, weights[:, None])

@@ -1,0 +1,186 @@
+"""Sampling on discrete networks: from the prior, weighted by the evidence, and for `particles` also resampled."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from graphs.core.arrays import Array, draw, log, logsumexp, softmax, stack
+from graphs.core.errors import check_count
+from graphs.core.limits import check_room
+from graphs.declare.blueprint import Family, Scope, Variable
+from graphs.declare.nodes import DISCRETE
+from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, Beliefs, Problem, Scheme, at, collect
+from graphs.inference.resampling import FEW_PARTICLES, ancestors, check_resampling, uniforms_needed
+
+
+class Swarm:
+    """Weighted samples as (case, sample). All cases share the random numbers, so none depends on another."""
+
+    def __init__(self, problem: Problem, samples: int, seed: int) -> None:
+        self.problem, self.samples, self.rng = problem, samples, np.random.default_rng(seed)
+        self.cases = np.arange(problem.cases)[:, None]
+        self.states: dict[Variable, Array] = {}
+        self.log_weights = np.zeros((problem.cases, samples))
+        self.lineage: list[tuple[dict[Variable, Array], Array]] = []
+        self.least_ess = np.full(problem.cases, float(samples))
+
+    def cell(self, scope: Scope) -> Array:
+        """The flat index of each sample's states in a table over the scope."""
+        index = np.zeros((1, 1), int)
+        for variable in scope:
+            index = index * self.problem.blueprint.sizes[variable[0]] + self.states[variable]
+        return index
+
+    def draw(self, family: Family) -> None:
+        problem = self.problem
+        if family.key in problem.signals:
+            logs = at(problem.signals[family.key], family.step)
+            self.log_weights += logs.reshape(-1, logs.shape[-1])[self.cell(family.scope), self.cases % logs.shape[-1]]
+        elif family.node.kind in DISCRETE:
+            table = problem.factor(family).values
+            by_state = np.moveaxis(table, -2, 0).reshape(table.shape[-2], -1)
+            allowed = by_state.take(
+                self.cell(family.scope[:-1]) * table.shape[-1] + self.cases % table.shape[-1], axis=1
+            )
+            self.states[family.scope[-1]] = draw(allowed, self.rng.random(self.samples))
+            if family.node.name in problem.seen:
+                self.log_weights += log(allowed.sum(0))
+
+    def advance(self, step: int) -> None:
+        for family in self.problem.blueprint.slice(step):
+            self.draw(family)
+        self.weights = softmax(self.log_weights, axis=1)
+        self.ess = 1 / (self.weights**2).sum(1)
+        self.least_ess = np.minimum(self.least_ess, self.ess)
+
+    def resample(self, step: int, resampling: str, threshold: float) -> None:
+        """Carry on with what the next step needs, and set the rest aside with the way back to it."""
+        uniforms, chosen = (
+            self.rng.random(uniforms_needed(resampling, self.samples)),
+            np.tile(np.arange(self.samples), (len(self.cases), 1)),
+        )
+        for case in np.flatnonzero((self.ess < threshold * self.samples) | (threshold == 1)):
+            chosen[case] = ancestors(resampling, self.weights[case], uniforms)
+            self.log_weights[case] = self.log_evidence(self.log_weights[case : case + 1])
+        self.lineage.append((self.states, chosen))
+        blueprint = self.problem.blueprint
+        self.states = self.copied(
+            {v: own for v, own in self.states.items() if v == blueprint.variable(v[0], step)}, chosen
+        )
+
+    def copied(self, states: dict[Variable, Array], chosen: Array) -> dict[Variable, Array]:
+        return {variable: own[self.cases % len(own), chosen] for variable, own in states.items()}
+
+    def trace_back(self) -> None:
+        """Give each sample its whole past."""
+        chosen = np.arange(self.samples)
+        for states, earlier in reversed(self.lineage):
+            chosen = earlier[self.cases, chosen]
+            self.states.update(self.copied(states, chosen))
+
+    def log_evidence(self, log_weights: Array) -> Array:
+        return logsumexp(log_weights, 1) - math.log(self.samples)
+
+    def belief(self, scope: Scope) -> Array:
+        shape = (*self.problem.blueprint.shape(scope), len(self.cases))
+        index = np.broadcast_to(self.cell(scope) * len(self.cases) + self.cases, self.weights.shape)
+        return np.bincount(index.ravel(), self.weights.ravel(), math.prod(shape)).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Sampler(Scheme):
+    traceable: ClassVar[bool] = False
+
+    def swarm(self, problem: Problem) -> Swarm:
+        raise NotImplementedError
+
+    def between_steps(self, swarm: Swarm, step: int) -> None:
+        """Importance sampling does nothing here."""
+
+    def diagnostics(self, swarm: Swarm) -> dict[str, Array]:
+        return {"ess": swarm.ess}
+
+    def room(self, problem: Problem, samples: int) -> int:
+        needed = samples * (
+            2 * len(problem.blueprint.nodes) * problem.steps + 4 * max(problem.blueprint.sizes.values(), default=1)
+        )
+        return check_room(needed, f"{samples:,} samples of this network")
+
+    def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
+        swarm = self.swarm(problem)
+        for step in range(problem.steps):
+            if step:
+                self.between_steps(swarm, step - 1)
+            swarm.advance(step)
+        swarm.trace_back()
+        return collect(
+            problem, families, swarm.belief, swarm.log_evidence(swarm.log_weights), **self.diagnostics(swarm)
+        )
+
+    def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
+        blueprint, swarm = problem.blueprint, self.swarm(problem)
+        marginals, joints = defaultdict(list), defaultdict(list)
+        once = [family for family in blueprint.slice(0) if not blueprint.repeats(family.node.name)]
+        for step in range(problem.steps):
+            if step:
+                self.between_steps(swarm, step - 1)
+            swarm.advance(step)
+            for family in blueprint.slice(step) + (once if step else []):
+                if family.node.kind in DISCRETE:
+                    marginals[family.node.name].append(swarm.belief(family.scope[-1:]))
+                if family.key in families:
+                    joints[family.key].append(swarm.belief(family.scope))
+        stacked = [{key: stack(series) for key, series in group.items()} for group in (marginals, joints)]
+        return Beliefs(stacked[0], stacked[1], swarm.log_evidence(swarm.log_weights), self.diagnostics(swarm))
+
+
+@dataclass(frozen=True)
+class Importance(Sampler):
+    """Likelihood weighting."""
+
+    name: ClassVar[str] = "importance"
+    samples: int = 10_000
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("samples", self.samples, MOST_SAMPLES)
+        check_count("seed", self.seed, MOST_SEED, least=0)
+
+    def swarm(self, problem: Problem) -> Swarm:
+        return Swarm(problem, self.samples, self.seed)
+
+    def cells(self, problem: Problem) -> int:
+        return self.room(problem, self.samples)
+
+
+@dataclass(frozen=True)
+class Particles(Sampler):
+    """The bootstrap filter. It resamples when the effective share of particles falls below `threshold`; 1 is always."""
+
+    name: ClassVar[str] = "particles"
+    particles: int = 1000
+    resampling: str = "systematic"
+    threshold: float = 0.5
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_count("particles", self.particles, MOST_SAMPLES)
+        check_count("seed", self.seed, MOST_SEED, least=0)
+        check_resampling(self.resampling, self.threshold)
+
+    def swarm(self, problem: Problem) -> Swarm:
+        return Swarm(problem, self.particles, self.seed)
+
+    def cells(self, problem: Problem) -> int:
+        return self.room(problem, self.particles)
+
+    def between_steps(self, swarm: Swarm, step: int) -> None:
+        swarm.resample(step, self.resampling, self.threshold)
+
+    def diagnostics(self, swarm: Swarm) -> dict[str, Array]:
+        return {"ess": swarm.least_ess, "collapsed": swarm.least_ess < FEW_PARTICLES}

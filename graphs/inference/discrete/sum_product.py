@@ -1,0 +1,185 @@
+"""Runs elimination plans, on probabilities where that is safe and on their logarithms where it is not."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphs.core.arrays import Array, dot, log, logsumexp, namespace, total
+from graphs.core.compiling import stored
+from graphs.core.limits import check_room
+from graphs.inference.discrete.elimination import Plan, Scope, plan
+
+WIDE = 2000
+"""Above this many cells a step, dropping impossible states saves more than it costs."""
+
+
+class Factor(NamedTuple):
+    """`values` has one axis a variable of the scope, then the cases."""
+
+    scope: tuple
+    values: Array
+
+
+class Probabilities:
+    """Products are left unscaled. With no factor above 1, a total far from underflow proves that none mattered."""
+
+    @staticmethod
+    def lift(probabilities: Array) -> Array:
+        return probabilities
+
+    @staticmethod
+    def lift_logs(logs: Array) -> Array:
+        return namespace(logs).exp(logs)
+
+    @staticmethod
+    def multiply(a: Array, b: Array) -> Array:
+        return a * b
+
+    @staticmethod
+    def rescale(values: Array, axes: int) -> Array:
+        mass = total(values, range(axes))
+        return values / namespace(mass).where(mass > 0, mass, 1.0)
+
+    to_logs = staticmethod(log)
+
+    @staticmethod
+    def conditioned(joints: Sequence[Array], mass: Array) -> list[Array]:
+        safe = namespace(mass).where(mass > 0, mass, 1.0)
+        return [joint / safe for joint in joints]
+
+
+class Logarithms:
+    lift = staticmethod(log)
+
+    @staticmethod
+    def lift_logs(logs: Array) -> Array:
+        return logs
+
+    @staticmethod
+    def multiply(a: Array, b: Array) -> Array:
+        return a + b
+
+    @staticmethod
+    def rescale(values: Array, axes: int) -> Array:
+        mass = logsumexp(values, tuple(range(axes)))
+        return values - namespace(mass).where(mass > -np.inf, mass, 0.0)
+
+    @staticmethod
+    def to_logs(values: Array) -> Array:
+        return values
+
+    @staticmethod
+    def conditioned(joints: Sequence[Array], mass: Array) -> list[Array]:
+        xp = namespace(mass)
+        safe = xp.where(mass > -np.inf, mass, 0.0)
+        return [xp.exp(joint - safe) for joint in joints]
+
+
+Scale = type[Probabilities] | type[Logarithms]
+
+
+@lru_cache(maxsize=256)
+def _cached_plan(
+    scopes: tuple[Scope, ...],
+    shapes: tuple[tuple[int, ...], ...],
+    queries: tuple[Scope, ...],
+    left_out: tuple[int, ...],
+) -> Plan:
+    sizes: Mapping[Any, int] = {
+        variable: size
+        for scope, shape in zip(scopes, shapes, strict=True)
+        for variable, size in zip(scope, shape, strict=True)
+    }
+    return plan(scopes, sizes, queries, left_out)
+
+
+def plan_for(factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out: Sequence[int] = ()) -> Plan:
+    scopes = tuple([factor.scope for factor in factors])
+    shapes = tuple([factor.values.shape[: len(factor.scope)] for factor in factors])
+    return affordable(_cached_plan(scopes, shapes, tuple(queries), tuple(left_out)))
+
+
+def affordable(planned: Plan, cells: int = 0) -> Plan:
+    check_room(max(cells, planned.cells), "Exact inference on this network", "Use the method 'loopy' or 'importance'.")
+    return planned
+
+
+def execute(planned: Plan, arrays: Sequence[Array], method: str) -> tuple[Array, list[Array]]:
+    """The total and the unnormalised answers, by one of a contraction's methods."""
+    tensors: list[Array] = list(arrays)
+    for step in planned.steps:
+        tensors.append(getattr(step.contraction, method)(*map(tensors.__getitem__, step.operands)))
+        for operand in step.released:
+            tensors[operand] = None
+    return tensors[planned.total], [tensors[answer] for answer in planned.answers]
+
+
+def on_possible_states(planned: Plan, factors: Sequence[Factor], queries: Sequence[Scope]) -> tuple[Array, list[Array]]:
+    """One case, without the states that a factor rules out. An observed variable keeps only one."""
+    sizes: dict[Hashable, int] = {}
+    possible = {}
+    for scope, values in factors:
+        sizes |= dict(zip(scope, values.shape, strict=False))
+        if scope and values.any():
+            possible[scope[-1]] = np.flatnonzero(values.reshape(-1, values.shape[-2]).any(0))
+
+    def places(scope: Scope) -> tuple:
+        return np.ix_(*(possible.get(variable, np.arange(sizes[variable])) for variable in scope))
+
+    mass, narrow = execute(planned, [values[places(scope)] for scope, values in factors], "resized")
+    answers = [np.zeros((*map(sizes.__getitem__, query), 1)) for query in queries]
+    for answer, query, found in zip(answers, queries, narrow, strict=True):
+        answer[places(query)] = found
+    return mass, answers
+
+
+def sum_product(
+    factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out: Sequence[int] = (), scale: Scale = Probabilities
+) -> tuple[Array, list[Array]]:
+    planned, arrays = plan_for(factors, queries, left_out), [factor.values for factor in factors]
+    if scale is Logarithms:
+        affordable(planned, max((3 * step.contraction.products for step in planned.steps), default=0))
+        return execute(planned, arrays, "in_logs")
+    if not all(type(array) is np.ndarray for array in arrays):
+        return execute(planned, arrays, "traced")
+    if any(array.shape[-1] > 1 for array in arrays):
+        return execute(planned, arrays, "eager")
+    if planned.cells > WIDE * len(planned.steps) and not left_out:
+        return on_possible_states(planned, factors, queries)
+    return execute(planned, arrays, "for_one_case")
+
+
+def spread(vector: Array, axis: int, axes: int) -> Array:
+    """A (state, case...) array placed on one axis of a factor with so many variables."""
+    return vector.reshape(*[1] * axis, len(vector), *[1] * (axes - axis - 1), *vector.shape[1:])
+
+
+def expect(factor: Factor, beliefs: Mapping[Any, Array], keep: Sequence[Hashable] = ()) -> Array:
+    """Average a factor under independent beliefs about each variable that is not kept."""
+    values, axes = factor.values, len(factor.scope)
+    for axis in reversed(range(axes)):
+        if factor.scope[axis] not in keep:
+            values = dot(values, spread(beliefs[factor.scope[axis]], axis, axes), axis)
+            axes -= 1
+    return values
+
+
+def outer(vectors: Sequence[Array]) -> Array:
+    """The joint distribution of independent (state, case...) beliefs."""
+    joint = np.ones(1)
+    for axis, vector in enumerate(vectors):
+        joint = joint * spread(vector, axis, len(vectors))
+    return joint
+
+
+def flat_outer(vectors: Sequence[Array]) -> Array:
+    """`outer` with one axis for the joint state, which XLA loops over far faster than over many short ones."""
+    joint = vectors[0]
+    for vector in vectors[1:]:
+        wider = stored(joint[:, None] * vector)
+        joint = wider.reshape(-1, *wider.shape[2:])
+    return joint

@@ -1,0 +1,246 @@
+"""Fits each person on their own, by maximum likelihood or with priors."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from graphs.core.arrays import Array, float64
+from graphs.core.errors import ModelError, check_count, listing, unknown
+from graphs.core.limits import check_room
+from graphs.inference.problem import MOST_SEED
+from zoo.data.intake import Data
+from zoo.fitting.likelihood import Likelihood, Rule
+from zoo.fitting.optimiser import Objective, Summit, climb, covariance_roots, solvable
+from zoo.fitting.priors import PRIOR_SD, Space
+from zoo.simulation.cluster import distributed
+from zoo.simulation.simulate import flat_columns
+
+if TYPE_CHECKING:
+    from zoo.model import Model
+
+PEOPLE_A_JOB = 32
+NEAR_BOUND = 0.01
+SPREAD_OF_IGNORANCE = 12**-0.5
+"""The SD of a uniform guess over the range. An estimate that is no more certain is not identified."""
+
+
+@dataclass
+class Fit:
+    """`estimates` has one row a person. `points` holds them on the unbounded scale, as (parameter, person)."""
+
+    model: Model
+    likelihood: Likelihood
+    estimates: pd.DataFrame
+    points: Array
+    settings: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def data(self) -> Data:
+        return self.likelihood.data
+
+    def plausible_points(self, rng: np.random.Generator, count: int) -> Array:
+        """(draw, parameter, person) from a Gaussian around the estimates, kept finite by the default prior's width."""
+        points = np.nan_to_num(self.points)
+        information = np.nan_to_num(self.likelihood.slopes(points, np.arange(len(self.data)))[2]).T
+        roots = covariance_roots(information, PRIOR_SD**-2)
+        return points + np.einsum("pab,dbp->dap", roots, rng.normal(size=(count, *points.shape)))
+
+    @cached_property
+    def followed(self) -> dict[str, Array]:
+        return self.follow(np.nan_to_num(self.points))
+
+    def follow(self, points: Array) -> dict[str, Array]:
+        """Beliefs and response probabilities at each person's point, as (row of the data, [state], 1)."""
+        rows = self.data.rows
+        found: dict[str, Array] = {}
+        places = rows.groupby("person").indices
+        for people, columns in self.likelihood.chunks(Rule.beliefs, points, np.arange(len(self.data))):
+            own = np.concatenate([places[person] for person in people])
+            at = rows["position"].to_numpy()[own], pd.Index(people).get_indexer(rows["person"].to_numpy()[own])
+            for name, column in columns.items():
+                found.setdefault(name, np.zeros((len(rows), *column.shape[1:-1], 1), column.dtype))[own, ..., 0] = (
+                    column[at[0], ..., at[1]]
+                )
+        return found
+
+    @property
+    def beliefs(self) -> pd.DataFrame:
+        """One row a trial, for the people who have estimates."""
+        rows, task = self.data.rows, self.model.task
+        columns = {role.name: rows[role.name].to_numpy()[:, None] for role in task.roles} | self.followed
+        trials = rows["trial"].astype(int) if (rows["trial"] % 1 == 0).all() else rows["trial"]
+        table = pd.DataFrame(
+            {"subject": self.data.subjects[rows["person"]], "block": rows["block"], "trial": trials}
+            | dict(flat_columns(task, columns))
+        )
+        return table[(self.data.responses > 0)[rows["person"]]]
+
+    @property
+    def warnings(self) -> list[str]:
+        table, notes = self.estimates, list(self.notes)
+        fitted = table[table["n"] > 0]
+        for people, problem in (
+            (table[table["n"] == 0], "gave no response, so they have no estimates"),
+            (fitted[fitted["log_likelihood"].isna()], "have no finite likelihood under this model"),
+            (fitted[~fitted["converged"] & fitted["log_likelihood"].notna()], "did not converge"),
+        ):
+            if len(people):
+                notes.append(f"{len(people)} of {len(table)} people {problem}: {listing(people['subject'])}.")
+        for flag, problem in (("at_bound", "is at a bound"), ("not_identified", "is not identified")):
+            for name, count in table.get(flag, pd.Series([""])).str.split().explode().value_counts().items():
+                notes.append(f"{name} {problem} for {count} of {len(table)} people.")
+        if "settled" in self.followed and (unsettled := (~self.followed["settled"]).mean()):
+            notes.append(f"The method '{self.settings['method']}' was not to be trusted on {unsettled:.0%} of trials.")
+        return notes
+
+    def save(self, folder: str | os.PathLike[str], *, replace: bool = False) -> None:
+        """Write `estimates.csv`, `beliefs.csv`, `report.html` and `record.json`."""
+        from zoo.fitting.report import save_fit
+
+        save_fit(self, folder, replace)
+
+    def __repr__(self) -> str:
+        return "\n".join([f"<Fit of '{self.model.name}' to {len(self.estimates)} people>", *self.warnings])
+
+    def _repr_html_(self) -> str:
+        return self.estimates._repr_html_()
+
+
+def with_prior(likelihood: Likelihood) -> Objective:
+    """The log posterior under the parameters' own priors."""
+    curves = []
+    for axis in likelihood.space.axes:
+        grid, logs = likelihood.space.tabulated(axis)
+        slope = np.gradient(logs, grid)
+        curves.append((grid, logs, slope, (-np.gradient(slope, grid)).clip(0)))
+
+    def objective(free: Array, people: Array) -> tuple[Array, Array, Array]:
+        total, gradient, information = likelihood.slopes(free, people)
+        parts = np.array(
+            [[np.interp(own, grid, y) for y in rest] for own, (grid, *rest) in zip(free, curves, strict=True)]
+        )
+        logs, slopes, curvatures = parts.reshape(len(free), 3, len(people)).swapaxes(0, 1)
+        return total + logs.sum(0), gradient + slopes, information + np.eye(len(free))[..., None] * curvatures
+
+    return objective
+
+
+def starting_points(space: Space, starts: int, seed: int, people: int) -> Array:
+    """The centre, then random points; everyone gets the same."""
+    rng = np.random.default_rng(check_count("seed", seed, MOST_SEED, least=0))
+    points = rng.uniform(-2, 2, (check_count("starts", starts, 1000) if len(space) else 1, len(space))).T
+    points[:, 0] = 0
+    check_room(points.size * people * (8 * len(space) + 8), f"{points.shape[1]:,} starts for each of {people:,} people")
+    return np.repeat(points[..., None], people, axis=2)
+
+
+def uncertainty(space: Space, point: Array, information: Array) -> dict[str, Any]:
+    """Standard errors, 95% intervals and flags, from the information on the scale of shares of each range."""
+    share = np.array([axis.share(own) for axis, own in zip(space.axes, point, strict=True)]).reshape(point.shape)
+    bounded = np.array([axis.bounded for axis in space.axes], bool)[:, None]
+    stretch = np.where(bounded, share * (1 - share), 1.0)
+    matrix = np.nan_to_num(information / stretch / stretch[:, None]).T + 1e-8 * np.eye(len(space))
+    sd = np.sqrt(abs(np.einsum("jaa->aj", np.linalg.inv(solvable(matrix)))))
+    columns: dict[str, Any] = {}
+    for axis, centre, own in zip(space.axes, share, sd, strict=True):
+        limits = (0, 1) if axis.bounded else (-50, 50)
+        columns[f"{axis.name}_se"] = own * abs(axis.from_share(centre + 1e-6) - axis.from_share(centre - 1e-6)) / 2e-6
+        columns[f"{axis.name}_low"], columns[f"{axis.name}_high"] = (
+            axis.from_share(np.clip(centre + side * 1.96 * own, *limits)) for side in (-1, 1)
+        )
+    flags = {
+        "at_bound": np.where(bounded, abs(share - 0.5) > 0.5 - NEAR_BOUND, abs(point) > 6.9),
+        "not_identified": sd > np.where(bounded, SPREAD_OF_IGNORANCE, 3.0),
+    }
+    return columns | {
+        flag: [" ".join(np.array(space.names, str)[own]) for own in raised.T] for flag, raised in flags.items()
+    }
+
+
+def estimates_table(
+    likelihood: Likelihood, people: Array, summit: Summit, totals: Array, extra: Mapping[str, Any]
+) -> pd.DataFrame:
+    """One row for everyone in the data; those without responses or a finite likelihood get no numbers."""
+    data, space, usable = likelihood.data, likelihood.space, np.isfinite(totals)
+    found = pd.DataFrame(
+        space.values(summit.point) | {"log_likelihood": totals, "converged": summit.converged} | dict(extra), people
+    )
+    table = found[usable].reindex(range(len(data))).assign(subject=data.subjects, n=data.responses)
+    table["bic"] = len(space) * np.log(table["n"].clip(lower=1)) - 2 * table["log_likelihood"]
+    table["converged"] = table["converged"].eq(True)
+    for flag in {"at_bound", "not_identified"} & set(extra):
+        table[flag] = table[flag].astype(object).fillna("")
+    return table[["subject", *space.names, "log_likelihood", "n", "bic", "converged", *extra]]
+
+
+def responders(data: Data) -> Array:
+    if not data.responses.any():
+        raise ModelError("Nobody in the data gave a response.")
+    return np.flatnonzero(data.responses)
+
+
+def fit_people(
+    model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any
+) -> tuple[Summit, Array, Array]:
+    """Each person's best point, with the log likelihood and the information there."""
+    likelihood, people = Likelihood(model, data, method, priors=priors), np.arange(len(data))
+    objective = likelihood.slopes if estimate == "ml" else with_prior(likelihood)
+    summit = climb(
+        objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}"
+    )
+    value, _, information = objective(summit.point, people)
+    return summit, value if estimate == "ml" else likelihood.slopes(summit.point, people)[0], information
+
+
+@float64
+def fit(
+    model: Model,
+    data: Data,
+    *,
+    estimate: str = "ml",
+    starts: int = 8,
+    seed: int = 0,
+    method: Any = None,
+    priors: Mapping[str, Any] | None = None,
+    cluster: Any = None,
+) -> Fit:
+    """`estimate` is `ml` for maximum likelihood, or `map` for the posterior mode under the `priors`.
+
+    `cluster` is `local`, a Dask scheduler's address, or a Dask client.
+    """
+    if estimate not in ("ml", "map"):
+        raise unknown("estimate", estimate, ("ml", "map"))
+    if priors and estimate == "ml":
+        raise ModelError("Maximum likelihood uses no priors. Ask for the estimate 'map'.")
+    likelihood, people = Likelihood(model, data, method, priors=priors), responders(data)
+    size = len(people) if cluster is None else PEOPLE_A_JOB
+    jobs = [
+        (data.subset(people[start : start + size]), estimate, starts, seed, method, priors)
+        for start in range(0, len(people), size)
+    ]
+    results = dict(distributed(fit_people, model, jobs, cluster, f"fitting {model.name}"))
+    summit, totals, information = jax.tree.map(
+        lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs)))
+    )
+    table = estimates_table(
+        likelihood, people, summit, totals, uncertainty(likelihood.space, summit.point, information)
+    )
+    points = np.full((len(likelihood.space), len(data)), np.nan)
+    points[:, people] = summit.point
+    settings = {"estimate": estimate, "starts": starts, "seed": seed, "method": likelihood.rule.scheme.name}
+    return Fit(
+        model,
+        likelihood,
+        table,
+        points,
+        settings | ({"priors": likelihood.space.describe()} if estimate == "map" else {}),
+    )

@@ -1,0 +1,36 @@
+"""One attempt to reproduce a paper: its claims and figures share the simulations that they ask for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+if TYPE_CHECKING:
+    from zoo.model import Model
+
+T = TypeVar("T")
+
+
+@dataclass
+class Reproduction:
+    model: Model
+    method: str
+    seed: int = 0
+    full: bool = True
+    """Whether to use the paper's sample sizes."""
+    _results: dict[Any, Any] = field(default_factory=dict)
+
+    def by(self, method: str) -> Reproduction:
+        """The same attempt under another method, with the results so far."""
+        return replace(self, method=method)
+
+    def size(self, full: int, quick: int) -> int:
+        return full if self.full else quick
+
+    def once(self, experiment: Callable[..., T], *arguments: Any, **settings: Any) -> T:
+        """`experiment(self, ...)`, run at most once for these arguments."""
+        key = (self.method, experiment, arguments, tuple(sorted(settings.items())))
+        if key not in self._results:
+            self._results[key] = experiment(self, *arguments, **settings)
+        return self._results[key]

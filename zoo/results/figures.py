@@ -1,0 +1,88 @@
+"""Figures as data, so that one renderer gives them one style and can hand out their numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from graphs.core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A `line` may have a `spread` around it. A `heat` map has `y` of shape (x, level), with values from 0 to 1."""
+
+    kind: Literal["line", "points", "bars", "heat"]
+    x: Array
+    y: Array
+    label: str = ""
+    spread: Array = None
+
+
+def line(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
+    return Layer("line", x, y, label, spread)
+
+
+def mean_line(by_agent: Array, label: str = "") -> Layer:
+    """The mean of a (trial, agent) column, with a band of one standard deviation."""
+    table = pd.DataFrame(by_agent).dropna(how="all")
+    return line(table.index.to_numpy() + 1, table.mean(axis=1).to_numpy(), label, table.std(axis=1, ddof=0).to_numpy())
+
+
+def points(x: Array, y: Array, label: str = "") -> Layer:
+    return Layer("points", x, y, label)
+
+
+def bars(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
+    return Layer("bars", x, y, label, spread)
+
+
+def heat(x: Array, y: Array, label: str = "") -> Layer:
+    return Layer("heat", x, y, label)
+
+
+def range_of(*values: Array) -> tuple[float, float] | None:
+    """Limits just around the values, which keep a band from showing any that cannot occur."""
+    low, high = pd.Series(np.concatenate([np.ravel(own) for own in values])).agg(["min", "max"])
+    return (low - (high - low) / 20, high + (high - low) / 20) if 0 < high - low < np.inf else None
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    xlabel: str
+    ylabel: str
+    layers: Sequence[Layer]
+    ylim: tuple[float, float] | None = None
+    levels: Sequence[str] = ()
+    """Names for the whole numbers on the vertical axis."""
+    log: Literal["", "x", "y", "xy"] = ""
+
+
+@dataclass(frozen=True)
+class Figure:
+    """The caption doubles as the text alternative. Panels fill the rows of a grid."""
+
+    name: str
+    caption: str
+    panels: Sequence[Panel]
+    columns: int = 3
+
+    def numbers(self) -> pd.DataFrame:
+        parts = []
+        for number, panel in enumerate(self.panels, 1):
+            for layer in panel.layers:
+                series = {layer.label: layer.y}
+                if layer.kind == "heat":
+                    names = panel.levels or range(layer.y.shape[1])
+                    series = {f"{layer.label} {name}".strip(): y for name, y in zip(names, layer.y.T, strict=True)}
+                place = {"panel": number, "title": panel.title, "x_is": panel.xlabel, "y_is": panel.ylabel}
+                spread = {} if layer.spread is None else {"spread": layer.spread}
+                parts += [
+                    pd.DataFrame(place | {"series": name, "x": layer.x, "y": y} | spread) for name, y in series.items()
+                ]
+        return pd.concat(parts, ignore_index=True)
