@@ -45,15 +45,15 @@ def test_simulations_go_straight_into_fits_whose_gradients_match_finite_differen
     likelihood = Likelihood(model, read_data("data.csv", model.task))
     size, people = len(likelihood.space), np.arange(2)
     point = np.random.default_rng(0).uniform(-1, 1, (size, 2))
-    _, gradient, information = likelihood.slopes(point, people)
+    _, gradient, information = likelihood.derivatives(point, people)
     for axis, nudge in enumerate(1e-5 * np.eye(size)[..., None]):
-        above, below = (likelihood.slopes(point + sign * nudge, people)[0] for sign in (1, -1))
+        above, below = (likelihood.derivatives(point + sign * nudge, people)[0] for sign in (1, -1))
         close(gradient[axis], (above - below) / 2e-5, 1e-5 * (1 + abs(gradient).max()))
     assert np.linalg.eigvalsh(information.T).min() > -1e-9
     cli("fit", name, "data.csv", "--starts", 1, "--out", "fit")
     estimates = pd.read_csv("fit/estimates.csv")
     assert list(estimates)[: size + 5] == ["subject", *model.free_parameters, "log_likelihood", "n", "bic", "converged"]
-    assert (estimates["log_likelihood"] >= likelihood.slopes(0 * point, people)[0]).all()
+    assert (estimates["log_likelihood"] >= likelihood.derivatives(0 * point, people)[0]).all()
 
 
 @pytest.mark.parametrize("name", ["reversal", "trust", "checking", "handwashing", "motivated"])
@@ -117,7 +117,7 @@ def test_missing_and_extreme_ratings_and_a_person_with_none():
     assert np.isfinite(fit.estimates.loc[[0, 2], ["psi_bad", "log_likelihood"]]).all(axis=None)
     assert fit.estimates.loc[1, ["psi_bad", "bic"]].isna().all()
     assert "1 of 3 people gave no response, so they have no estimates: b." in fit.warnings
-    gradient = fit.likelihood.slopes(np.zeros((5, 3)), np.arange(3))[1]
+    gradient = fit.likelihood.derivatives(np.zeros((5, 3)), np.arange(3))[1]
     assert np.isfinite(gradient).all()
     assert not gradient[:, 1].any()
 

@@ -15,7 +15,7 @@ from graphs.agents.world import streams
 from graphs.core.arrays import Array, float64, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.errors import ModelError, check_count, listing, unknown
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.network import Network
 from graphs.inference.methods import choose
 
@@ -95,6 +95,6 @@ class Agent(Paired):
         noise = jax.ShapeDtypeStruct((trials, draws(self.world.blueprint), 1), float)
         arguments = self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool)
         results = jax.tree.leaves(_act.eval_shape(*arguments, noise))
-        check_room(sum(own.size for own in results), f"All that this agent computes in {trials:,} trials")
+        check_memory(sum(own.size for own in results), f"All that this agent computes in {trials:,} trials")
         episodes = _act(*arguments, streams(seed, [0])[0].random(noise.shape))
         return jax.tree.map(lambda array: array[..., 0], to_numpy(episodes))

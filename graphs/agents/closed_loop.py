@@ -14,7 +14,7 @@ from graphs.core.arrays import Array, draw
 from graphs.core.errors import ModelError, unknown
 from graphs.declare.parameters import Values
 from graphs.declare.programs import StateSpace
-from graphs.inference.continuous.belief import Cloud
+from graphs.inference.continuous.belief import PointBelief
 from graphs.inference.continuous.state_space import make_filter
 from graphs.inference.resampling import FEW_PARTICLES
 
@@ -32,7 +32,7 @@ class ClosedLoop(Paired):
     beliefs: StateSpace
     control: str
     options: Sequence[float]
-    policy: Callable[[Any, Cloud], Any]
+    policy: Callable[[Any, PointBelief], Any]
     span: Callable[[Any], Mapping[str, tuple[Any, Any]]] | None = None
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ class ClosedLoop(Paired):
         def step(carried: Any, now: Any) -> tuple[Any, dict[str, Any]]:
             reset, own, recorded = now
             belief, truth = jax.tree.map(lambda fresh, kept: jnp.where(reset, fresh, kept), start, carried)
-            probabilities = jnp.asarray(self.policy(p, belief.cloud))
+            probabilities = jnp.asarray(self.policy(p, belief.belief))
             option = draw(probabilities, jax.random.uniform(own[2])) if recorded is None else recorded[self.control]
             controls = {self.control: options[option]}
             shown = sampled(truth, controls, own[1]) if recorded is None else {**truth, **recorded}

@@ -13,7 +13,7 @@ import pandas as pd
 
 from graphs.core.arrays import Array, draw, float64, one_hot, to_numpy
 from graphs.core.errors import ModelError, check_count
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Family, Variable
 from graphs.declare.network import as_network
@@ -96,7 +96,7 @@ def sample(
         raise ModelError("`do` is one mapping from node to state.")
     check_count("cases", cases, MOST_SAMPLES // fixed.steps)
     widest = max((math.prod(table.shape) for table in network.tables.values()), default=0)
-    check_room(cases * (4 * len(blueprint.nodes) * fixed.steps + widest), f"{cases:,} cases of this network")
+    check_memory(cases * (4 * len(blueprint.nodes) * fixed.steps + widest), f"{cases:,} cases of this network")
     uniforms = streams(seed, [0])[0].random((cases, len(blueprint.nodes), fixed.steps)).transpose(1, 2, 0)
     drawn = to_numpy(sample_trial(blueprint, network.parameters.batch(), fixed.series, uniforms))
     columns = {}

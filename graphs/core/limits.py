@@ -10,7 +10,7 @@ class TooLargeError(ModelError):
     """The work would not fit in memory."""
 
 
-def check_room(numbers: int, what: str, advice: str = "Ask for fewer.") -> int:
+def check_memory(numbers: int, what: str, advice: str = "Ask for fewer.") -> int:
     if numbers > MOST_NUMBERS:
         raise TooLargeError(
             f"{what} would need {min(numbers, 10**300) / NUMBERS_A_GIB:.3g} GiB of memory, and the limit is "

@@ -17,7 +17,7 @@ from graphs.agents.loop import Episode
 from graphs.core.arrays import Array, normalise, softmax
 from graphs.core.errors import ModelError, listing
 from graphs.core.files import reading, writing
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.formats.arrays import as_table, from_arrays
 from graphs.inference.discrete.message_passing import floored_log
 
@@ -36,7 +36,7 @@ STALE = ("xn", "vn", "rt", "O")
 
 
 def _dense(value: Any, name: str) -> Array:
-    check_room(math.prod(np.shape(value)), f"The field '{name}'", "Use a smaller model.")
+    check_memory(math.prod(np.shape(value)), f"The field '{name}'", "Use a smaller model.")
     array = value.toarray() if scipy.sparse.issparse(value) else np.asarray(value)
     if array.dtype.kind not in "fiub":
         raise ModelError(f"The field '{name}' must hold numbers.")

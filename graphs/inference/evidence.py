@@ -13,7 +13,7 @@ import pandas as pd
 
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, unknown
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import Network
 from graphs.declare.nodes import DISCRETE, Node
@@ -142,7 +142,7 @@ def read_evidence(network: Network, given: Mapping | pd.DataFrame | None, steps:
 def _series(blueprint: Blueprint, columns: dict[tuple[str, int], Array], steps: int, cases: int) -> dict[str, Array]:
     series: dict[str, Array] = {}
     repeating = {name for name, _ in columns if blueprint.repeats(name)}
-    check_room(8 * len(repeating) * steps * cases, f"{cases:,} cases of {steps:,} steps")
+    check_memory(8 * len(repeating) * steps * cases, f"{cases:,} cases of {steps:,} steps")
     for (name, step), codes in columns.items():
         if not blueprint.repeats(name):
             series[name] = codes[None]

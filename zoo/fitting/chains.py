@@ -23,7 +23,7 @@ from tqdm import trange
 from graphs.core.arrays import Array, to_numpy
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.population import EFFECT_SD, SPREAD_SD, Laplace, Units
-from zoo.fitting.priors import Space
+from zoo.fitting.priors import ParameterSpace
 
 PERSON_MOVES = 2
 FREEDOM = 4
@@ -31,7 +31,7 @@ FREEDOM = 4
 ACCEPTANCE = 0.33
 
 
-def population_model(space: Space, design: Array) -> Callable[[Array], None]:
+def population_model(space: ParameterSpace, design: Array) -> Callable[[Array], None]:
     """The upper level, given each person's parameters. `design` is (person, term), with the mean first.
 
     The effects are sampled in standard errors from their least-squares values, so that one step size suits any SD.

@@ -14,12 +14,12 @@ import pandas as pd
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError, check_count, listing, unknown
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.inference.problem import MOST_SEED
 from zoo.data.intake import Data
-from zoo.fitting.likelihood import Likelihood, Rule
-from zoo.fitting.optimiser import Objective, Summit, climb, covariance_roots, solvable
-from zoo.fitting.priors import PRIOR_SD, Space
+from zoo.fitting.likelihood import Likelihood, ResponseModel
+from zoo.fitting.optimiser import Objective, Optimum, covariance_roots, maximise, solvable
+from zoo.fitting.priors import PRIOR_SD, ParameterSpace
 from zoo.simulation.cluster import distributed
 from zoo.simulation.simulate import flat_columns
 
@@ -50,7 +50,7 @@ class Fit:
     def plausible_points(self, rng: np.random.Generator, count: int) -> Array:
         """(draw, parameter, person) from a Gaussian around the estimates, kept finite by the default prior's width."""
         points = np.nan_to_num(self.points)
-        information = np.nan_to_num(self.likelihood.slopes(points, np.arange(len(self.data)))[2]).T
+        information = np.nan_to_num(self.likelihood.derivatives(points, np.arange(len(self.data)))[2]).T
         roots = covariance_roots(information, PRIOR_SD**-2)
         return points + np.einsum("pab,dbp->dap", roots, rng.normal(size=(count, *points.shape)))
 
@@ -63,7 +63,7 @@ class Fit:
         rows = self.data.rows
         found: dict[str, Array] = {}
         places = rows.groupby("person").indices
-        for people, columns in self.likelihood.chunks(Rule.beliefs, points, np.arange(len(self.data))):
+        for people, columns in self.likelihood.chunks(ResponseModel.beliefs, points, np.arange(len(self.data))):
             own = np.concatenate([places[person] for person in people])
             at = rows["position"].to_numpy()[own], pd.Index(people).get_indexer(rows["person"].to_numpy()[own])
             for name, column in columns.items():
@@ -124,7 +124,7 @@ def with_prior(likelihood: Likelihood) -> Objective:
         curves.append((grid, logs, slope, (-np.gradient(slope, grid)).clip(0)))
 
     def objective(free: Array, people: Array) -> tuple[Array, Array, Array]:
-        total, gradient, information = likelihood.slopes(free, people)
+        total, gradient, information = likelihood.derivatives(free, people)
         parts = np.array(
             [[np.interp(own, grid, y) for y in rest] for own, (grid, *rest) in zip(free, curves, strict=True)]
         )
@@ -134,16 +134,18 @@ def with_prior(likelihood: Likelihood) -> Objective:
     return objective
 
 
-def starting_points(space: Space, starts: int, seed: int, people: int) -> Array:
+def starting_points(space: ParameterSpace, starts: int, seed: int, people: int) -> Array:
     """The centre, then random points; everyone gets the same."""
     rng = np.random.default_rng(check_count("seed", seed, MOST_SEED, least=0))
     points = rng.uniform(-2, 2, (check_count("starts", starts, 1000) if len(space) else 1, len(space))).T
     points[:, 0] = 0
-    check_room(points.size * people * (8 * len(space) + 8), f"{points.shape[1]:,} starts for each of {people:,} people")
+    check_memory(
+        points.size * people * (8 * len(space) + 8), f"{points.shape[1]:,} starts for each of {people:,} people"
+    )
     return np.repeat(points[..., None], people, axis=2)
 
 
-def uncertainty(space: Space, point: Array, information: Array) -> dict[str, Any]:
+def uncertainty(space: ParameterSpace, point: Array, information: Array) -> dict[str, Any]:
     """Standard errors, 95% intervals and flags, from the information on the scale of shares of each range."""
     share = np.array([axis.share(own) for axis, own in zip(space.axes, point, strict=True)]).reshape(point.shape)
     bounded = np.array([axis.bounded for axis in space.axes], bool)[:, None]
@@ -167,12 +169,12 @@ def uncertainty(space: Space, point: Array, information: Array) -> dict[str, Any
 
 
 def estimates_table(
-    likelihood: Likelihood, people: Array, summit: Summit, totals: Array, extra: Mapping[str, Any]
+    likelihood: Likelihood, people: Array, optimum: Optimum, totals: Array, extra: Mapping[str, Any]
 ) -> pd.DataFrame:
     """One row for everyone in the data; those without responses or a finite likelihood get no numbers."""
     data, space, usable = likelihood.data, likelihood.space, np.isfinite(totals)
     found = pd.DataFrame(
-        space.values(summit.point) | {"log_likelihood": totals, "converged": summit.converged} | dict(extra), people
+        space.values(optimum.point) | {"log_likelihood": totals, "converged": optimum.converged} | dict(extra), people
     )
     table = found[usable].reindex(range(len(data))).assign(subject=data.subjects, n=data.responses)
     table["bic"] = len(space) * np.log(table["n"].clip(lower=1)) - 2 * table["log_likelihood"]
@@ -190,15 +192,15 @@ def responders(data: Data) -> Array:
 
 def fit_people(
     model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any
-) -> tuple[Summit, Array, Array]:
+) -> tuple[Optimum, Array, Array]:
     """Each person's best point, with the log likelihood and the information there."""
     likelihood, people = Likelihood(model, data, method, priors=priors), np.arange(len(data))
-    objective = likelihood.slopes if estimate == "ml" else with_prior(likelihood)
-    summit = climb(
+    objective = likelihood.derivatives if estimate == "ml" else with_prior(likelihood)
+    optimum = maximise(
         objective, starting_points(likelihood.space, starts, seed, len(people)), people, f"fitting {model.name}"
     )
-    value, _, information = objective(summit.point, people)
-    return summit, value if estimate == "ml" else likelihood.slopes(summit.point, people)[0], information
+    value, _, information = objective(optimum.point, people)
+    return optimum, value if estimate == "ml" else likelihood.derivatives(optimum.point, people)[0], information
 
 
 @float64
@@ -228,15 +230,15 @@ def fit(
         for start in range(0, len(people), size)
     ]
     results = dict(distributed(fit_people, model, jobs, cluster, f"fitting {model.name}"))
-    summit, totals, information = jax.tree.map(
+    optimum, totals, information = jax.tree.map(
         lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs)))
     )
     table = estimates_table(
-        likelihood, people, summit, totals, uncertainty(likelihood.space, summit.point, information)
+        likelihood, people, optimum, totals, uncertainty(likelihood.space, optimum.point, information)
     )
     points = np.full((len(likelihood.space), len(data)), np.nan)
-    points[:, people] = summit.point
-    settings = {"estimate": estimate, "starts": starts, "seed": seed, "method": likelihood.rule.scheme.name}
+    points[:, people] = optimum.point
+    settings = {"estimate": estimate, "starts": starts, "seed": seed, "method": likelihood.responses.scheme.name}
     return Fit(
         model,
         likelihood,

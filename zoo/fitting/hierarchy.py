@@ -14,14 +14,14 @@ from scipy.stats import norm, rankdata
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError, check_count
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.inference.problem import MOST_SEED
 from zoo.data.intake import Data
 from zoo.fitting import psis
 from zoo.fitting.chains import Chains
 from zoo.fitting.fit import Fit, estimates_table
 from zoo.fitting.likelihood import Likelihood
-from zoo.fitting.optimiser import Summit
+from zoo.fitting.optimiser import Optimum
 from zoo.fitting.population import EFFECT_SD, SPREAD_SD, Laplace, Units, approximate, units_of
 from zoo.model import Model
 
@@ -208,7 +208,7 @@ def fit_group(
     space = likelihood.space
     if not len(space):
         raise ModelError("A hierarchical fit needs at least one free parameter.")
-    check_room(4 * chains * (warmup + (draws or MOST_DRAWS)) * len(units.active) * len(space), "These draws")
+    check_memory(4 * chains * (warmup + (draws or MOST_DRAWS)) * len(units.active) * len(space), "These draws")
     guide = approximate(likelihood, units, starts, seed)
     if quick:
         drawn = approximate_draws(guide, units, draws or DRAWS_A_ROUND, seed)
@@ -233,7 +233,7 @@ def fit_group(
             np.quantile(own, [0.025, 0.975], axis=1),
         )
     table = estimates_table(
-        likelihood, units.active, Summit(medians, None, converged), likelihood.totals(medians, units.active), extra
+        likelihood, units.active, Optimum(medians, None, converged), likelihood.totals(medians, units.active), extra
     )
     if condition:
         table.insert(1, condition, units.labels[condition])
@@ -247,7 +247,7 @@ def fit_group(
     }
     settings = {
         "estimate": "quick hierarchical" if quick else "hierarchical",
-        "method": likelihood.rule.scheme.name,
+        "method": likelihood.responses.scheme.name,
         "seed": seed,
         "starts": starts,
     }

@@ -15,7 +15,7 @@ from graphs.core.errors import ModelError
 from graphs.core.threads import on_all_cores
 from graphs.declare.parameters import Values
 from zoo.data.intake import Data
-from zoo.fitting.priors import Axis, Space
+from zoo.fitting.priors import Axis, ParameterSpace
 from zoo.simulation.simulate import selected
 from zoo.tasks.task import Columns, Task
 
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
         return self.columns[name][self.answered[name]], by_option[..., self.answered[name], :, :]
 
 
-class Rule(NamedTuple):
+class ResponseModel(NamedTuple):
     """All that a compilation depends on."""
 
     task: Task
@@ -67,7 +67,7 @@ class Rule(NamedTuple):
     def total(self, values: Values, free: Array, data: Batch) -> Array:
         return self.pointwise(values, free, data).sum(0)
 
-    def slopes(self, values: Values, free: Array, data: Batch) -> tuple[Array, Array, Array]:
+    def derivatives(self, values: Values, free: Array, data: Batch) -> tuple[Array, Array, Array]:
         """The log likelihood, its (parameter, job) gradient, and the (parameter, parameter, job) Fisher information.
 
         Jobs are independent, so one forward pass a parameter gives all their derivatives, and stores nothing.
@@ -104,8 +104,8 @@ def taken(by_option: Array, codes: Array) -> Array:
 
 
 @compiled(0, 1)
-def _compiled(function: Callable, rule: Rule, values: Values, free: Array, data: Batch) -> Any:
-    return function(rule, values, free, data)
+def _compiled(function: Callable, responses: ResponseModel, values: Values, free: Array, data: Batch) -> Any:
+    return function(responses, values, free, data)
 
 
 class Likelihood:
@@ -119,11 +119,11 @@ class Likelihood:
         priors: Mapping[str, Any] | None = None,
     ) -> None:
         task, self.data = model.task, data
-        self.space = Space(model.parameters, model.free_parameters if free is None else free, priors)
-        self.rule = Rule(task, model.scheme(method or task.fitting_method), self.space.axes)
-        if not getattr(self.rule.scheme, "traceable", True):
+        self.space = ParameterSpace(model.parameters, model.free_parameters if free is None else free, priors)
+        self.responses = ResponseModel(task, model.scheme(method or task.fitting_method), self.space.axes)
+        if not getattr(self.responses.scheme, "traceable", True):
             raise ModelError(
-                f"The method '{self.rule.scheme.name}' is random, so it gives no gradient. Fit with 'exact'."
+                f"The method '{self.responses.scheme.name}' is random, so it gives no gradient. Fit with 'exact'."
             )
         self.values = model.parameters.batch()
         lengths = data.lengths
@@ -135,15 +135,15 @@ class Likelihood:
             self.batches[band] = Batch.of(task, data.padded(people, task.rows_a_trial))
 
     def chunks(self, function: Callable, free: Array, people: Array, label: str = "") -> Iterator[tuple[Array, Any]]:
-        """A method of `Rule` on the jobs, in chunks of one size: which jobs, and their results."""
-        size = self.rule.task.fitting_chunk
+        """A method of `ResponseModel` on the jobs, in chunks of one size: which jobs, and their results."""
+        size = self.responses.task.fitting_chunk
         by_band = [np.flatnonzero(self.band[people] == band) for band in self.batches]
         parts = [jobs[start : start + size] for jobs in by_band for start in range(0, len(jobs), size)]
 
         def run(jobs: Array) -> tuple[Array, Any]:
             full = np.resize(jobs, size)
             batch = self.batches[self.band[people[jobs[0]]]].select(self.place[people[full]])
-            result = to_numpy(_compiled(function, self.rule, self.values, free[:, full], batch))
+            result = to_numpy(_compiled(function, self.responses, self.values, free[:, full], batch))
             return jobs, jax.tree.map(
                 lambda own: np.broadcast_to(own, (*own.shape[:-1], size))[..., : len(jobs)], result
             )
@@ -156,9 +156,9 @@ class Likelihood:
         return jax.tree.map(lambda *parts: np.concatenate(parts, -1)[..., order], *results)
 
     def totals(self, free: Array, people: Array) -> Array:
-        return self.gathered(Rule.total, free, people)
+        return self.gathered(ResponseModel.total, free, people)
 
-    def slopes(self, free: Array, people: Array) -> tuple[Array, Array, Array]:
+    def derivatives(self, free: Array, people: Array) -> tuple[Array, Array, Array]:
         if not len(free):
             return self.totals(free, people), free, np.zeros((0, 0, len(people)))
-        return self.gathered(Rule.slopes, free, people)
+        return self.gathered(ResponseModel.derivatives, free, people)

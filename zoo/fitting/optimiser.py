@@ -29,7 +29,7 @@ Objective = Callable[[Array, Array], tuple[Array, Array, Array]]
 """From (parameter, job) points and the jobs' owners to values, gradients and curvatures."""
 
 
-class Summit(NamedTuple):
+class Optimum(NamedTuple):
     """Arrays end in the job or the owner."""
 
     point: Array
@@ -75,7 +75,7 @@ def bfgs(curvature: Array, move: Array, fall: Array) -> tuple[Array, Array]:
     return curvature - terms[0] + terms[1], usable
 
 
-def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitting") -> Summit:
+def maximise(objective: Objective, starts: Array, owners: Array, label: str = "fitting") -> Optimum:
     """The best end of each owner's (parameter, start, owner) starts. No owner's result depends on another's."""
     parameters, tries, count = starts.shape
     point, owner = starts.reshape(parameters, tries * count).T.copy(), np.tile(owners, tries)
@@ -119,7 +119,7 @@ def climb(objective: Objective, starts: Array, owners: Array, label: str = "fitt
     by_start = value.reshape(tries, count)
     best = by_start.argmax(0) * count + np.arange(count)
     confirmed = (converged.reshape(tries, count) & (by_start > value[best] - 0.01)).any(0)
-    return Summit(point[best].T, value[best], confirmed)
+    return Optimum(point[best].T, value[best], confirmed)
 
 
 def overtaken(point: Array, value: Array, tries: int) -> Array:

@@ -18,7 +18,7 @@ from graphs.core.errors import ModelError
 from zoo.data.intake import Data, arrange, numbers, ranked
 from zoo.fitting.fit import responders, starting_points, with_prior
 from zoo.fitting.likelihood import Likelihood
-from zoo.fitting.optimiser import climb
+from zoo.fitting.optimiser import maximise
 
 EFFECT_SD = 1.0
 """The prior SD of a group difference, a covariate's weight or a condition's effect."""
@@ -178,7 +178,7 @@ class Stride:
 def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) -> Laplace:
     """Alternate between each person's mode under the population, and the population under Gaussians at those modes."""
     size, prior = len(likelihood.space), effect_prior(likelihood, len(units.terms))
-    points = climb(
+    points = maximise(
         with_prior(likelihood),
         starting_points(likelihood.space, starts, seed, len(units.active)),
         units.active,
@@ -187,7 +187,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
     state, first = None, np.flatnonzero(np.diff(units.person, prepend=-1, append=units.people))
     stride = Stride()
     for _ in trange(MOST_ROUNDS, desc="rounds, at most", leave=False, delay=2, disable=None):
-        _, gradient, information = likelihood.slopes(points, units.active)
+        _, gradient, information = likelihood.derivatives(points, units.active)
         if not (np.isfinite(gradient).all() and np.isfinite(information).all()):
             raise ModelError("The likelihood is not finite for some people. Fit them one by one to see who.")
         information = capped(information.T).T
@@ -211,7 +211,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
         ) -> tuple[Array, ...]:
             counts = np.diff(first)[people]
             own = np.repeat(first[people] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
-            parts = likelihood.slopes(deviation.repeat(counts, axis=1) + shift[:, own], units.active[own])
+            parts = likelihood.derivatives(deviation.repeat(counts, axis=1) + shift[:, own], units.active[own])
             total, slope, curvature = (np.add.reduceat(part, counts.cumsum() - counts, axis=-1) for part in parts)
             return (
                 total - (weight * deviation**2).sum(0) / 2,
@@ -220,6 +220,8 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
             )
 
         start = (points - shift)[:, first[:-1]].clip(-6, 6)
-        points = climb(objective, start[:, None], np.arange(units.people), "shrinking").point[:, units.person] + shift
+        points = (
+            maximise(objective, start[:, None], np.arange(units.people), "shrinking").point[:, units.person] + shift
+        )
     assert state is not None
     return state

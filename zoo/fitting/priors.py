@@ -86,7 +86,7 @@ def parse_prior(name: str, prior: Any) -> Any:
         raise ModelError(f"The prior '{prior}' for '{name}' is not valid: {error}") from None
 
 
-class Space:
+class ParameterSpace:
     def __init__(self, parameters: Parameters, names: list[str], priors: Mapping[str, Any] | None = None) -> None:
         for name in (priors or {}).keys() - set(names):
             raise unknown("free parameter", name, names, "in the priors")

@@ -15,7 +15,7 @@ from graphs.inference.problem import MOST_SEED
 from zoo.catalogue import as_models
 from zoo.data.intake import Data, Layout, read_data
 from zoo.fitting.fit import Fit
-from zoo.fitting.priors import Space
+from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.results.figures import Figure, Panel, line, points
 from zoo.simulation.cluster import connected
@@ -72,7 +72,7 @@ class Recovery:
 def synthetic_people(model: Model, people: int, seed: int) -> dict[str, Array]:
     """Free parameters from the task's cohort where it has one, and otherwise from their priors."""
     rng = np.random.default_rng([check_count("seed", seed, MOST_SEED, least=0), MOST_AGENTS, 1])
-    space = Space(model.parameters, model.free_parameters)
+    space = ParameterSpace(model.parameters, model.free_parameters)
     cohort = model.task.cohort(rng, people) if model.task.cohort else {}
     drawn = space.values(space.sample(rng, people))
     return {name: cohort.get(name, own) for name, own in drawn.items()}

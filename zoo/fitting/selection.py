@@ -19,8 +19,8 @@ from zoo.catalogue import as_models
 from zoo.data.intake import Layout, read_data
 from zoo.fitting import psis
 from zoo.fitting.fit import Fit, fit, responders, with_prior
-from zoo.fitting.likelihood import Likelihood, Rule
-from zoo.fitting.optimiser import climb, covariance_roots
+from zoo.fitting.likelihood import Likelihood, ResponseModel
+from zoo.fitting.optimiser import covariance_roots, maximise
 from zoo.model import Model
 
 LOO_UNIT = "one response; the trials before it stay in view, and it is left out only of the parameters' posterior"
@@ -81,7 +81,7 @@ def leave_one_out(fitted: Fit, seed: int) -> tuple[Array, Array]:
     if not (size := len(likelihood.space)):
         return fitted.estimates["log_likelihood"].to_numpy()[people], np.zeros(len(people))
     objective = with_prior(likelihood)
-    modes = climb(objective, fitted.points[:, None, people].clip(-3, 3), people, "finding modes").point
+    modes = maximise(objective, fitted.points[:, None, people].clip(-3, 3), people, "finding modes").point
     roots = covariance_roots(objective(modes, people)[2].T, 1e-6)
     proposal = stats.multivariate_t(np.zeros(size), df=PROPOSAL_FREEDOM, seed=seed)
     noise = proposal.rvs(LOO_DRAWS).reshape(LOO_DRAWS, size)
@@ -91,7 +91,9 @@ def leave_one_out(fitted: Fit, seed: int) -> tuple[Array, Array]:
         own = np.arange(start, min(len(people), start + PEOPLE_AT_ONCE))
         draws = (modes[:, own, None] + np.einsum("pab,db->apd", roots[own], noise)).clip(-14, 14)
         pointwise: dict[int, Array] = {}
-        for jobs, logs in likelihood.chunks(Rule.pointwise, draws.reshape(size, -1), people[own].repeat(LOO_DRAWS)):
+        for jobs, logs in likelihood.chunks(
+            ResponseModel.pointwise, draws.reshape(size, -1), people[own].repeat(LOO_DRAWS)
+        ):
             pointwise.update(zip(jobs, logs.T, strict=True))
         for place, index in enumerate(own):
             logs = np.array([pointwise[place * LOO_DRAWS + draw] for draw in range(LOO_DRAWS)]).T
@@ -119,7 +121,9 @@ def restriction(small: Fit, large: Fit) -> dict[str, float] | None:
     for values in itertools.product(*([known[name]] if name in known else declared[name].bounds for name in extra)):
         if np.isfinite(values).all():
             fixed = dict(zip(extra, values, strict=True))
-            likelihood = Likelihood(large.model.with_values(**fixed), large.data, large.likelihood.rule.scheme, names)
+            likelihood = Likelihood(
+                large.model.with_values(**fixed), large.data, large.likelihood.responses.scheme, names
+            )
             if np.allclose(likelihood.totals(small.points[:, people], people), wanted, rtol=0, atol=1e-6):
                 return fixed
     return None

@@ -7,7 +7,7 @@ import pandas as pd
 from graphs.core.arrays import float64
 from graphs.drawing.sketch import sketches
 from graphs.inference.infer import schemes
-from zoo.fitting.priors import Space
+from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.tasks.rules import RuleTask
 
@@ -45,7 +45,7 @@ def describe(model: Model) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         "methods for simulating": [task.method, *(name for name in task.methods if name != task.method)],
         "methods for inferring": list(schemes(model)) if has_graph else [],
     }
-    priors = Space(model.parameters, model.free_parameters).describe()
+    priors = ParameterSpace(model.parameters, model.free_parameters).describe()
     roles = [
         {
             "role": role.name,

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from graphs.core.arrays import Array
-from zoo.fitting.priors import Space
+from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.results.records import jsonable
 from zoo.simulation import behaviour
@@ -31,7 +31,7 @@ def sliders(model: Model) -> dict[str, Sequence[float]]:
     chosen = list(dict.fromkeys([*new, *rest]))[: 2 if model.base else MOST_SLIDERS]
     spread = {
         axis.name: [float(f"{own:.2g}") for own in axis.value(np.linspace(-3, 3, 5))]
-        for axis in Space(model.parameters, chosen).axes
+        for axis in ParameterSpace(model.parameters, chosen).axes
     }
     levels = {
         name: {*model.sliders.get(name, np.clip(spread[name], *declared[name].bounds)), values[name]} for name in chosen

@@ -19,7 +19,7 @@ from graphs.core.files import reading, refuse_to_replace, writing
 from graphs.formats.sheets import write_table
 from graphs.inference.problem import MOST_SEED
 from zoo.catalogue import as_models
-from zoo.fitting.priors import Space
+from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.results.figures import Figure, Panel, line, range_of
 from zoo.results.records import read_record, record, write_record
@@ -100,7 +100,7 @@ def settings_of_agents(
     check_count("The number of agents", count, MOST_AGENTS)
     rng, space = (
         np.random.default_rng([check_count("seed", seed, MOST_SEED, least=0), MOST_AGENTS, 2]),
-        Space(model.parameters, list(priors)),
+        ParameterSpace(model.parameters, list(priors)),
     )
     drawn = space.values(space.sample(rng, samples))
     for (name, ends), share in zip(

@@ -29,7 +29,7 @@ MOST_PAIRS = 2_000_000
 """Joint states times the joint outcomes that each can give."""
 
 
-class Senses:
+class ObservationModel:
     def __init__(self, beliefs: Blueprint, gaps: frozenset[str]) -> None:
         chance, wide = beliefs.of_kind("chance"), widened(beliefs)
         self.sizes = beliefs.sizes

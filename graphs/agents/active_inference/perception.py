@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 
-from graphs.agents.active_inference.observation_model import Senses
+from graphs.agents.active_inference.observation_model import ObservationModel
 from graphs.core.arrays import LOG_OF_ZERO, Array, log
 from graphs.core.compiling import stored
 from graphs.declare.blueprint import Blueprint, Variable
@@ -25,18 +25,18 @@ from graphs.inference.discrete.sum_product import Factor
 from graphs.inference.problem import Problem, at
 
 
-def under_policies(beliefs: Blueprint, senses: Senses) -> Blueprint:
+def under_policies(beliefs: Blueprint, observations: ObservationModel) -> Blueprint:
     """The factors without their controls, and one signal for each part of the likelihood."""
 
     def uncontrolled(rule: Rule) -> Rule:
-        return Rule(parents=tuple(parent for parent in rule.parents if parent.name in senses.factors))
+        return Rule(parents=tuple(parent for parent in rule.parents if parent.name in observations.factors))
 
-    factors = (beliefs[name] for name in senses.factors)
+    factors = (beliefs[name] for name in observations.factors)
     nodes = [
         replace(node, rule=uncontrolled(node.rule), first=node.first and uncontrolled(node.first)) for node in factors
     ]
     # The last signal never has evidence; it keeps a factor with no outcome among the hidden ones.
-    scopes = enumerate([*senses.parts, senses.factors])
+    scopes = enumerate([*observations.parts, observations.factors])
     nodes += [Node(f"(likelihood {index})", "signal", Rule(parents=as_parents(scope))) for index, scope in scopes]
     return Blueprint({node.name: node for node in nodes}, beliefs.steps)
 
@@ -63,18 +63,18 @@ class Perception:
     def __init__(
         self,
         beliefs: Blueprint,
-        senses: Senses,
+        observations: ObservationModel,
         plans: Mapping[str, Array],
         scheme: Any,
         numbers: Mapping[str, Array],
         counts: Mapping[str, Array],
         agents: int,
     ) -> None:
-        self.senses, self.scheme, self.agents = senses, scheme, agents
+        self.observations, self.scheme, self.agents = observations, scheme, agents
         self.policies, steps = len(next(iter(plans.values()))), beliefs.steps or 1
         bound: dict[str, Array] = {}
         weights: dict[str, Array] = {}
-        for key, _, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in senses.factors):
+        for key, _, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in observations.factors):
             for target, source in ((bound, numbers[key]), (weights, counts[key][None] if key in counts else None)):
                 if source is not None and any(parent.name in plans for parent in rule.parents):
                     target[key] = jnp.stack(
@@ -90,7 +90,7 @@ class Perception:
                     )
                 elif source is not None:
                     target[key] = self.tile(source)
-        self.problem = Problem(under_policies(beliefs, senses), steps, bound, {}, counts=weights)
+        self.problem = Problem(under_policies(beliefs, observations), steps, bound, {}, counts=weights)
         self.blocks: list[list[Array]] = []
         if isinstance(scheme, Marginal):
             levels = Levels(self.problem)
@@ -117,7 +117,7 @@ class Perception:
 
     def _pass_messages(self, live: Array) -> tuple[dict[Variable, Array], Array]:
         step, passing = len(self.blocks) - 1, self.scheme.passing
-        scopes = [tuple((name, step) for name in scope) for scope in self.senses.parts]
+        scopes = [tuple((name, step) for name in scope) for scope in self.observations.parts]
         block = list(map(Factor, scopes, self.blocks[step]))
         self.sites = [site._replace(evidence=[block]) if site.variable[1] == step else site for site in self.sites]
         flattened = passing.flatten(self.lower)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from graphs.agents.active_inference.observation_model import Senses
+from graphs.agents.active_inference.observation_model import ObservationModel
 from graphs.agents.active_inference.perception import Perception, control_index
 from graphs.agents.loop import Options
 from graphs.agents.memory import Memory, present_tables, widened
@@ -49,9 +49,9 @@ class Planner:
         agents: int,
         gaps: frozenset[str],
     ) -> None:
-        if ("senses", gaps) not in beliefs.cache:
-            beliefs.cache["senses", gaps] = Senses(beliefs, gaps)
-        self.senses: Senses = beliefs.cache["senses", gaps]
+        if ("observations", gaps) not in beliefs.cache:
+            beliefs.cache["observations", gaps] = ObservationModel(beliefs, gaps)
+        self.observations: ObservationModel = beliefs.cache["observations", gaps]
         self.mind, self.values, self.memory, self.plans = mind, values, memory, mind.plans(beliefs)
         self.blueprint, self.steps = widened(beliefs), beliefs.steps or 1
         self.numbers = present_tables(self.blueprint, values, tables.default_inputs(beliefs, self.steps), memory)
@@ -60,10 +60,12 @@ class Planner:
             for key, _, rule in self.blueprint.rules("chance")
             if key in memory and isinstance(rule.learning, Counts)
         }
-        self.perception = Perception(self.blueprint, self.senses, self.plans, scheme, self.numbers, self.counts, agents)
-        self.likelihoods = self.senses.likelihoods(self.numbers)
-        self.joint = self.senses.joint(self.likelihoods)
-        self.clarity = self.senses.negative_ambiguity(self.joint)
+        self.perception = Perception(
+            self.blueprint, self.observations, self.plans, scheme, self.numbers, self.counts, agents
+        )
+        self.likelihoods = self.observations.likelihoods(self.numbers)
+        self.joint = self.observations.joint(self.likelihoods)
+        self.negative_ambiguity = self.observations.negative_ambiguity(self.joint)
         self.prior = normalise(memory[HABITS]) if HABITS in memory else mind.prior(beliefs, values)
         self.expected_rate = 1 / values(mind.policy_precision)
         self.rate = jnp.broadcast_to(self.expected_rate, (agents,))
@@ -75,8 +77,8 @@ class Planner:
         if step:
             logs = log(self.history[-1]["policy_posterior"])
             self.live = self.live & (logs - logs.max(0) > -self.values(self.mind.occam_window))
-        masks = {name: one_hot(seen[name, step], self.senses.sizes[name]) for name in self.senses.outcomes}
-        self.beliefs, energy = self.perception.update(self.senses.block(self.likelihoods, masks), self.live)
+        masks = {name: one_hot(seen[name, step], self.observations.sizes[name]) for name in self.observations.outcomes}
+        self.beliefs, energy = self.perception.update(self.observations.block(self.likelihoods, masks), self.live)
         energy = jnp.where(self.live, energy, 0.0)
         promise = jnp.where(self.live & (len(self.live) > 1), self.expected_free_energy(step), 0.0)
         (self.rate, (prior, posterior)), (posteriors, precisions) = self.update_precision(energy, promise)
@@ -93,7 +95,7 @@ class Planner:
                     name: stored(
                         jnp.stack([total(self.beliefs[name, tau] * posterior, 1) for tau in range(self.steps)])
                     )
-                    for name in self.senses.factors
+                    for name in self.observations.factors
                 },
             }
         )
@@ -102,12 +104,12 @@ class Planner:
     def log_preference(self, outcome: str, step: int) -> Array:
         own = [key for key, _, rule in self.blueprint.rules("utility") if outcome in (p.name for p in rule.parents)]
         return floored_log(
-            softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.senses.sizes[outcome], 1))))
+            softmax(sum((at(self.numbers[key], step) for key in own), jnp.zeros((self.observations.sizes[outcome], 1))))
         )
 
     def expected_free_energy(self, now: int) -> Array:
         """Summed from the present step on, the step already observed included."""
-        senses, promise = self.senses, 0.0
+        observations, promise = self.observations, 0.0
 
         def averaged(table: Factor, beliefs: Mapping[Any, Array]) -> Array:
             """(state, policy, agent) from a (parents..., state, agent) table."""
@@ -119,11 +121,13 @@ class Planner:
                     Factor(family.scope, novelty(self.counts[family.key])[..., None, :]), self.beliefs
                 )
         for step in range(now, self.steps):
-            beliefs = {name: self.beliefs[name, step] for name in senses.factors}
-            promise = promise + senses.information_gain(self.joint, self.clarity, list(beliefs.values()))
+            beliefs = {name: self.beliefs[name, step] for name in observations.factors}
+            promise = promise + observations.information_gain(
+                self.joint, self.negative_ambiguity, list(beliefs.values())
+            )
             for name, likelihood in self.likelihoods.items():
                 worth = self.log_preference(name, step)[:, None]
-                if name in self.counts and name not in senses.rigid:
+                if name in self.counts and name not in observations.rigid:
                     counts = self.counts[name]
                     worth = worth + averaged(
                         Factor(likelihood.scope, jnp.where(counts > 0, novelty(counts), 0.0)), beliefs
@@ -193,7 +197,8 @@ class Planner:
         }
         detail["actions"], detail["action_probabilities"] = ([pair[side] for pair in actions] for side in (0, 1))
         detail["beliefs_by_policy"] = {
-            name: jnp.stack([self.beliefs[name, tau] for tau in range(self.steps)]) for name in self.senses.factors
+            name: jnp.stack([self.beliefs[name, tau] for tau in range(self.steps)])
+            for name in self.observations.factors
         }
         return {
             "beliefs": detail.pop("beliefs"),

@@ -12,7 +12,7 @@ from graphs.core.errors import unknown
 from graphs.declare.programs import Dynamics
 
 
-class Cloud(NamedTuple):
+class PointBelief(NamedTuple):
     """One agent's belief under JAX. A policy reads it through `mean`, `variance`, `above` and `below`."""
 
     points: dict[str, Array]
@@ -43,8 +43,8 @@ class Cloud(NamedTuple):
 class Update(NamedTuple):
     """What a filter reports for one step."""
 
-    predicted: Cloud
-    filtered: Cloud
+    predicted: PointBelief
+    filtered: PointBelief
     log_predictive: Array
     health: dict[str, Array]
     backward: Array = None

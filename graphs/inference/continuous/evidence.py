@@ -11,7 +11,7 @@ import pandas as pd
 
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, check_count, unknown
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.programs import Dynamics
 from graphs.declare.store import MOST_STEPS
 from graphs.inference.evidence import STEP_NAME
@@ -63,7 +63,7 @@ def read_series(dynamics: Dynamics, evidence: Any, steps: int | None) -> tuple[d
     )
     if not cases or any(len(block) not in (1, cases) for *_, block in blocks):
         raise ModelError("Each site needs the same number of cases, and at least one.")
-    check_room(8 * cases * steps * sum(map(math.prod, shapes.values())), f"{cases:,} cases of {steps:,} steps")
+    check_memory(8 * cases * steps * sum(map(math.prod, shapes.values())), f"{cases:,} cases of {steps:,} steps")
     series = {name: np.full((cases, steps, *shape), np.nan) for name, shape in shapes.items()}
     for name, start, block in blocks:
         series[name][:, start : start + block.shape[1]] = block

@@ -15,7 +15,7 @@ from graphs.core.arrays import Array, log, logsumexp, normalise, softmax
 from graphs.core.errors import ModelError, check_count
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics, Site
-from graphs.inference.continuous.belief import Cloud, Update, log_likelihood
+from graphs.inference.continuous.belief import PointBelief, Update, log_likelihood
 
 CELLS_BY_DIMENSIONS = {0: 1, 1: 1200, 2: 60, 3: 16}
 MOST_CELLS = 8192
@@ -97,8 +97,8 @@ def mesh(
     return points, widths, edge
 
 
-class Mass(NamedTuple):
-    cloud: Cloud
+class GridState(NamedTuple):
+    belief: PointBelief
 
 
 class GridFilter:
@@ -145,16 +145,18 @@ class GridFilter:
             return [(1.0, *self.kernel(controls))]
         return [(mix[index], *kernel) for index, kernel in enumerate(self.kernels)]
 
-    def start(self, key: Array) -> Mass:
+    def start(self, key: Array) -> GridState:
         p = self.dynamics.reader(self.values)
-        return Mass(
-            Cloud(self.points, softmax(jax.vmap(lambda cell: self.chance(p, None, cell)[0])(self.points)), self.widths)
+        return GridState(
+            PointBelief(
+                self.points, softmax(jax.vmap(lambda cell: self.chance(p, None, cell)[0])(self.points)), self.widths
+            )
         )
 
     def advance(
-        self, mass: Mass, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
-    ) -> tuple[Mass, Update]:
-        moves, before = self.moves(controls, mix), mass.cloud.weights
+        self, mass: GridState, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
+    ) -> tuple[GridState, Update]:
+        moves, before = self.moves(controls, mix), mass.belief.weights
         predicted = sum(share * (before @ kernel) for share, kernel, _ in moves)
         p = self.dynamics.reader(self.values, controls)
         logs = jax.vmap(
@@ -163,13 +165,13 @@ class GridFilter:
             )
         )(self.points)
         joint = log(predicted) + logs
-        filtered = Cloud(self.points, softmax(joint), self.widths)
+        filtered = PointBelief(self.points, softmax(joint), self.widths)
         sharp = [(filtered.variance(name) < (0.7 * width) ** 2).any() for name, width in self.widths.items()]
         health = {
             "edge_mass": jnp.maximum(jnp.maximum(before, predicted), filtered.weights) @ self.edge,
             "coarse": jnp.stack([sum(share * (before @ narrow) for share, _, narrow in moves) > 0.01, *sharp]).any(),
         }
-        return Mass(filtered), Update(filtered._replace(weights=predicted), filtered, logsumexp(joint, 0), health)
+        return GridState(filtered), Update(filtered._replace(weights=predicted), filtered, logsumexp(joint, 0), health)
 
     def retreat(
         self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array

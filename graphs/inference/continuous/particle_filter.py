@@ -13,13 +13,13 @@ import jax.numpy as jnp
 from graphs.core.arrays import Array, peak
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics
-from graphs.inference.continuous.belief import Cloud, Update, log_likelihood
+from graphs.inference.continuous.belief import PointBelief, Update, log_likelihood
 from graphs.inference.discrete.sampling import Particles
 from graphs.inference.resampling import ancestors, uniforms_needed
 
 
-class Swarm(NamedTuple):
-    cloud: Cloud
+class ParticleState(NamedTuple):
+    belief: PointBelief
     log_weights: Array
     """Normalised; kept beside the weights, which may have underflowed."""
 
@@ -35,29 +35,35 @@ class ParticleFilter:
         count = jnp.arange(self.scheme.particles, dtype=jnp.uint32)
         return jax.random.bits(key, (2,), jnp.uint32) + jnp.stack([jnp.zeros_like(count), count], axis=1)
 
-    def start(self, key: Array) -> Swarm:
+    def start(self, key: Array) -> ParticleState:
         count, p = self.scheme.particles, self.dynamics.reader(self.values)
 
         def sample(own: Array) -> dict[str, Array]:
             return {name: jnp.asarray(entry["value"]) for name, entry in self.dynamics.run(p, None, own, {}).items()}
 
-        return Swarm(
-            Cloud(jax.vmap(sample)(self.keys(key)), jnp.full(count, 1 / count), {}), jnp.full(count, -math.log(count))
+        return ParticleState(
+            PointBelief(jax.vmap(sample)(self.keys(key)), jnp.full(count, 1 / count), {}),
+            jnp.full(count, -math.log(count)),
         )
 
     def advance(
-        self, swarm: Swarm, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
-    ) -> tuple[Swarm, Update]:
+        self,
+        current: ParticleState,
+        controls: Mapping[str, Array],
+        mix: Array,
+        readings: Mapping[str, Array],
+        key: Array,
+    ) -> tuple[ParticleState, Update]:
         dynamics, scheme, count = self.dynamics, self.scheme, self.scheme.particles
         choosing, moving = jax.random.split(key)
         uniforms = jax.random.uniform(choosing, (uniforms_needed(scheme.resampling, count),))
-        due = (scheme.threshold == 1) | ((swarm.cloud.weights**2).sum() * scheme.threshold * count > 1)
+        due = (scheme.threshold == 1) | ((current.belief.weights**2).sum() * scheme.threshold * count > 1)
         chosen = jax.lax.cond(
             due,
-            lambda: ancestors(scheme.resampling, swarm.cloud.weights, uniforms).astype(jnp.int32),
+            lambda: ancestors(scheme.resampling, current.belief.weights, uniforms).astype(jnp.int32),
             lambda: jnp.arange(count, dtype=jnp.int32),
         )
-        before = jnp.where(due, -math.log(count), swarm.log_weights)
+        before = jnp.where(due, -math.log(count), current.log_weights)
         p = dynamics.reader(self.values, controls)
 
         def move(previous: dict[str, Array], own: Array) -> tuple[dict[str, Array], Array]:
@@ -67,12 +73,12 @@ class ParticleFilter:
             )
 
         points, logs = jax.vmap(move)(
-            {name: own[chosen] for name, own in swarm.cloud.points.items()}, self.keys(moving)
+            {name: own[chosen] for name, own in current.belief.points.items()}, self.keys(moving)
         )
         shift = peak(before + logs, 0)
         scaled = jnp.exp(before + logs - shift)
         log_predictive, weights = jnp.log(scaled.sum()) + shift[0], scaled / scaled.sum()
-        state = {name: points[name].astype(swarm.cloud.points[name].dtype) for name in dynamics.state}
+        state = {name: points[name].astype(current.belief.points[name].dtype) for name in dynamics.state}
         changes = [
             (own[1:] != own[:-1]).reshape(count - 1, -1).any(1)
             for name, own in state.items()
@@ -82,9 +88,9 @@ class ParticleFilter:
             "ess": 1 / (weights**2).sum(),
             "distinct": 1 + jnp.stack(changes).any(0).sum() if changes else jnp.array(count),
         }
-        predicted = Cloud(points, jnp.where(due, 1 / count, swarm.cloud.weights), {})
-        update = Update(predicted, Cloud(points, weights, {}), log_predictive, health, chosen)
-        return Swarm(Cloud(state, weights, {}), before + logs - log_predictive), update
+        predicted = PointBelief(points, jnp.where(due, 1 / count, current.belief.weights), {})
+        update = Update(predicted, PointBelief(points, weights, {}), log_predictive, health, chosen)
+        return ParticleState(PointBelief(state, weights, {}), before + logs - log_predictive), update
 
     def retreat(
         self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array

@@ -14,7 +14,7 @@ from scipy.special import rel_entr
 from graphs.core.arrays import Array, float64, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.errors import ModelError
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.core.threads import stacked_on_all_cores
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics, StateSpace
@@ -82,8 +82,8 @@ def _run(
         smoothed = jnp.concatenate(
             [jax.lax.scan(retreat, weights[-1], (later, earlier[0]), reverse=True)[1], weights[-1:]]
         )
-    points = updates.filtered.points or jax.tree.map(lambda own: own[None], start.cloud.points)
-    moments = {name: (start.cloud.mean(name), start.cloud.variance(name)) for name in dynamics.state}
+    points = updates.filtered.points or jax.tree.map(lambda own: own[None], start.belief.points)
+    moments = {name: (start.belief.mean(name), start.belief.variance(name)) for name in dynamics.state}
     return (
         points,
         smoothed,
@@ -166,7 +166,7 @@ def infer_state_space(
         else cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
     )
     needed = cases * steps * count * (3 + sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden))
-    check_room(needed, f"{cases:,} cases of {steps:,} steps at {count:,} points")
+    check_memory(needed, f"{cases:,} cases of {steps:,} steps at {count:,} points")
     shared = Particles(scheme.particles, scheme.resampling, scheme.threshold) if sampling else scheme
     keys = np.array(
         [np.random.SeedSequence([getattr(scheme, "seed", 0), case]).generate_state(2) for case in range(cases)]

@@ -20,7 +20,7 @@ from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from graphs.core.arrays import Array, float64, logsumexp, softmax, to_numpy
 from graphs.core.errors import ModelError, check_count, unknown
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.programs import Site, running, sites_of
 from graphs.inference.continuous.grid_filter import Grid, dimensions, discrete_states, mesh
 from graphs.inference.continuous.posterior import WeightedPosterior
@@ -91,7 +91,7 @@ class Program:
         return ({"exact": Grid} if small else {}) | ({"nuts": Nuts} if chains else {}) | {"importance": Importance}
 
     def room(self, points: int) -> None:
-        check_room(
+        check_memory(
             points * sum(math.prod(site.shape) for site in self.sites.values()), f"{points:,} points of this program"
         )
 

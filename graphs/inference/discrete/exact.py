@@ -13,7 +13,7 @@ import numpy as np
 
 from graphs.core.arrays import Array, namespace, scan, to_numpy
 from graphs.core.compiling import compiled
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.nodes import DISCRETE
 from graphs.inference.discrete.sum_product import Factor, Logarithms, Probabilities, Scale, plan_for, sum_product
 from graphs.inference.problem import Beliefs, Problem, Scheme, at
@@ -97,7 +97,7 @@ class Slices:
     def forward(self) -> tuple[Array, Answers, Answers, Array]:
         """The log evidence, filtered beliefs at the first and the later steps, and each step's message."""
         handed_on = math.prod(self.problem.blueprint.shape(self.interface(0)))
-        check_room(
+        check_memory(
             2 * self.problem.steps * handed_on,
             f"Exact inference over {self.problem.steps:,} steps of {handed_on:,} joint states",
             "Use the method 'loopy' or 'particles'.",

@@ -15,7 +15,7 @@ from graphs.core.arrays import Array, log, namespace, normalise, peak
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Family, Scope, Variable
 from graphs.inference.discrete.contraction import Contraction
-from graphs.inference.discrete.message_passing import Block, Passing, Site
+from graphs.inference.discrete.message_passing import Block, HiddenVariable, MessagePassing
 from graphs.inference.discrete.sum_product import Factor, expect, outer, sum_product
 from graphs.inference.problem import Beliefs, Problem, Scheme, at, check_iterations, collect, latest
 
@@ -92,7 +92,7 @@ class Levels:
                 reaching[variable].append([factor])
         return reaching, shift
 
-    def sites(self) -> list[Site]:
+    def sites(self) -> list[HiddenVariable]:
         """The sites before any evidence."""
         problem, informed = self.problem, self.problem.informed()
         backward: dict[Variable, list[Factor]] = defaultdict(list)
@@ -105,7 +105,7 @@ class Levels:
                 listening[parent].append(informed[family.scope[-1]])
         factors = sum(family.step == 0 for family in self.hidden)
         return [
-            Site(
+            HiddenVariable(
                 variable := family.scope[-1],
                 self.mixed(self.table(family)),
                 backward[variable],
@@ -169,8 +169,8 @@ class Marginal(Scheme):
             raise ModelError(f"tau and erp must be at least 1, not {self.tau} and {self.erp}.")
 
     @property
-    def passing(self) -> Passing:
-        return Passing(self.sweeps, self.tau, self.erp, self.skip)
+    def passing(self) -> MessagePassing:
+        return MessagePassing(self.sweeps, self.tau, self.erp, self.skip)
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         return self._online(problem, families)[-1]

@@ -20,7 +20,7 @@ Block = Sequence[Factor]
 """Likelihoods over separate variables, whose expectations are multiplied before the floor is added."""
 
 
-class Site(NamedTuple):
+class HiddenVariable(NamedTuple):
     """One hidden variable and the sources of its messages."""
 
     variable: Any
@@ -48,7 +48,7 @@ def root(array: Array, degree: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Passing:
+class MessagePassing:
     """Beliefs are a list with one (state, case...) array a site, in the order in which sites are visited."""
 
     sweeps: int = 16
@@ -65,7 +65,7 @@ class Passing:
             return root(target * now ** (4 - messages), 4)
         return now * root(target / now**messages, self.tau)
 
-    def sweep(self, sites: Sequence[Site], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
+    def sweep(self, sites: Sequence[HiddenVariable], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
         """Visit each site once. The negative free energy is summed only if `scored`."""
         beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
         xp, energy, terms = namespace(list(old)), 0.0, []
@@ -98,7 +98,7 @@ class Passing:
             energy = energy + folded(weight * positive_log(argument))
         return list(beliefs.values()), energy
 
-    def run(self, sites: Sequence[Site], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+    def run(self, sites: Sequence[HiddenVariable], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:
         """All sweeps; returns the beliefs, the last sweep's negative free energy, and its largest change."""
         xp = namespace(list(beliefs))
         state, early = list(beliefs), min(4, self.sweeps - 1) if self.skip else 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError
-from graphs.core.limits import MOST_NUMBERS, TooLargeError, check_room
+from graphs.core.limits import MOST_NUMBERS, TooLargeError, check_memory
 from graphs.core.threads import on_all_cores
 from graphs.declare.network import Network
 from graphs.inference.discrete.exact import Exact
@@ -26,7 +26,7 @@ CELLS_A_CHUNK = 2**21
 def pose(network: Network, evidence: Evidence) -> Problem:
     blueprint = network.blueprint
     states = sum(size * (evidence.steps if blueprint.repeats(name) else 1) for name, size in blueprint.sizes.items())
-    check_room(2 * states * evidence.cases, f"Posteriors for {evidence.cases:,} cases of {evidence.steps:,} steps")
+    check_memory(2 * states * evidence.cases, f"Posteriors for {evidence.cases:,} cases of {evidence.steps:,} steps")
     inputs = {node.name: evidence.series[node.name] for node in blueprint.of_kind("input")}
     numbers = network.tables_given(inputs)
     return Problem.pose(blueprint, evidence.steps, numbers, network.parameters.batch(), evidence.series)

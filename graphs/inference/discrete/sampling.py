@@ -11,14 +11,14 @@ import numpy as np
 
 from graphs.core.arrays import Array, draw, log, logsumexp, softmax, stack
 from graphs.core.errors import check_count
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.declare.blueprint import Family, Scope, Variable
 from graphs.declare.nodes import DISCRETE
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, Beliefs, Problem, Scheme, at, collect
 from graphs.inference.resampling import FEW_PARTICLES, ancestors, check_resampling, uniforms_needed
 
 
-class Swarm:
+class WeightedSamples:
     """Weighted samples as (case, sample). All cases share the random numbers, so none depends on another."""
 
     def __init__(self, problem: Problem, samples: int, seed: int) -> None:
@@ -96,47 +96,47 @@ class Swarm:
 class Sampler(Scheme):
     traceable: ClassVar[bool] = False
 
-    def swarm(self, problem: Problem) -> Swarm:
+    def draws(self, problem: Problem) -> WeightedSamples:
         raise NotImplementedError
 
-    def between_steps(self, swarm: Swarm, step: int) -> None:
+    def between_steps(self, draws: WeightedSamples, step: int) -> None:
         """Importance sampling does nothing here."""
 
-    def diagnostics(self, swarm: Swarm) -> dict[str, Array]:
-        return {"ess": swarm.ess}
+    def diagnostics(self, draws: WeightedSamples) -> dict[str, Array]:
+        return {"ess": draws.ess}
 
     def room(self, problem: Problem, samples: int) -> int:
         needed = samples * (
             2 * len(problem.blueprint.nodes) * problem.steps + 4 * max(problem.blueprint.sizes.values(), default=1)
         )
-        return check_room(needed, f"{samples:,} samples of this network")
+        return check_memory(needed, f"{samples:,} samples of this network")
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
-        swarm = self.swarm(problem)
+        draws = self.draws(problem)
         for step in range(problem.steps):
             if step:
-                self.between_steps(swarm, step - 1)
-            swarm.advance(step)
-        swarm.trace_back()
+                self.between_steps(draws, step - 1)
+            draws.advance(step)
+        draws.trace_back()
         return collect(
-            problem, families, swarm.belief, swarm.log_evidence(swarm.log_weights), **self.diagnostics(swarm)
+            problem, families, draws.belief, draws.log_evidence(draws.log_weights), **self.diagnostics(draws)
         )
 
     def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
-        blueprint, swarm = problem.blueprint, self.swarm(problem)
+        blueprint, draws = problem.blueprint, self.draws(problem)
         marginals, joints = defaultdict(list), defaultdict(list)
         once = [family for family in blueprint.slice(0) if not blueprint.repeats(family.node.name)]
         for step in range(problem.steps):
             if step:
-                self.between_steps(swarm, step - 1)
-            swarm.advance(step)
+                self.between_steps(draws, step - 1)
+            draws.advance(step)
             for family in blueprint.slice(step) + (once if step else []):
                 if family.node.kind in DISCRETE:
-                    marginals[family.node.name].append(swarm.belief(family.scope[-1:]))
+                    marginals[family.node.name].append(draws.belief(family.scope[-1:]))
                 if family.key in families:
-                    joints[family.key].append(swarm.belief(family.scope))
+                    joints[family.key].append(draws.belief(family.scope))
         stacked = [{key: stack(series) for key, series in group.items()} for group in (marginals, joints)]
-        return Beliefs(stacked[0], stacked[1], swarm.log_evidence(swarm.log_weights), self.diagnostics(swarm))
+        return Beliefs(stacked[0], stacked[1], draws.log_evidence(draws.log_weights), self.diagnostics(draws))
 
 
 @dataclass(frozen=True)
@@ -151,8 +151,8 @@ class Importance(Sampler):
         check_count("samples", self.samples, MOST_SAMPLES)
         check_count("seed", self.seed, MOST_SEED, least=0)
 
-    def swarm(self, problem: Problem) -> Swarm:
-        return Swarm(problem, self.samples, self.seed)
+    def draws(self, problem: Problem) -> WeightedSamples:
+        return WeightedSamples(problem, self.samples, self.seed)
 
     def cells(self, problem: Problem) -> int:
         return self.room(problem, self.samples)
@@ -173,14 +173,14 @@ class Particles(Sampler):
         check_count("seed", self.seed, MOST_SEED, least=0)
         check_resampling(self.resampling, self.threshold)
 
-    def swarm(self, problem: Problem) -> Swarm:
-        return Swarm(problem, self.particles, self.seed)
+    def draws(self, problem: Problem) -> WeightedSamples:
+        return WeightedSamples(problem, self.particles, self.seed)
 
     def cells(self, problem: Problem) -> int:
         return self.room(problem, self.particles)
 
-    def between_steps(self, swarm: Swarm, step: int) -> None:
-        swarm.resample(step, self.resampling, self.threshold)
+    def between_steps(self, draws: WeightedSamples, step: int) -> None:
+        draws.resample(step, self.resampling, self.threshold)
 
-    def diagnostics(self, swarm: Swarm) -> dict[str, Array]:
-        return {"ess": swarm.least_ess, "collapsed": swarm.least_ess < FEW_PARTICLES}
+    def diagnostics(self, draws: WeightedSamples) -> dict[str, Array]:
+        return {"ess": draws.least_ess, "collapsed": draws.least_ess < FEW_PARTICLES}

@@ -10,7 +10,7 @@ import numpy as np
 
 from graphs.core.arrays import Array, dot, log, logsumexp, namespace, total
 from graphs.core.compiling import stored
-from graphs.core.limits import check_room
+from graphs.core.limits import check_memory
 from graphs.inference.discrete.elimination import Plan, Scope, plan
 
 WIDE = 2000
@@ -104,7 +104,9 @@ def plan_for(factors: Sequence[Factor], queries: Sequence[Scope] = (), left_out:
 
 
 def affordable(planned: Plan, cells: int = 0) -> Plan:
-    check_room(max(cells, planned.cells), "Exact inference on this network", "Use the method 'loopy' or 'importance'.")
+    check_memory(
+        max(cells, planned.cells), "Exact inference on this network", "Use the method 'loopy' or 'importance'."
+    )
     return planned
 
 

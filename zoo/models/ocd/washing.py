@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 
 from graphs import ClosedLoop, Parameter, StateSpace
 from graphs.core.arrays import Array
-from graphs.inference.continuous.belief import Cloud
+from graphs.inference.continuous.belief import PointBelief
 from zoo.models.ocd.sense import Sense
 from zoo.tasks.task import LAPSE
 
@@ -49,7 +49,7 @@ def believed_step(p: Any, previous: Any) -> None:
     numpyro.sample("look", Sense(dirt, sd, p.skew, p.truncation_aware))
 
 
-def wash_if_dirty(p: Any, belief: Cloud) -> list[Array]:
+def wash_if_dirty(p: Any, belief: PointBelief) -> list[Array]:
     dirty = belief.above("dirt", p.criterion)
     return [1 - dirty, dirty]
 
