@@ -3,16 +3,27 @@
 Throughout the package the axes that index cases or agents come last, where they are contiguous in memory.
 """
 
+from __future__ import annotations
+
 import functools
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any, ParamSpec, TypeVar
+from types import ModuleType
+from typing import Any, ParamSpec, TypeAlias, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Int, Shaped
 
-Array = Any
+Array: TypeAlias = jax.Array | np.ndarray
+"""Annotated with its axes, as in `Float[Array, "step state case"]`. `*case` is any number of axes, and `#case` may
+have length 1. Axes that would parse as Python, such as a single name, take a leading space for the linter's sake."""
+Numeric: TypeAlias = Array | float
+"""An array, or a plain number that broadcasts against one."""
+PyTree: TypeAlias = Any
+"""Arrays nested in tuples, lists, dicts or registered dataclasses, which no static type describes."""
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -23,7 +34,8 @@ LONGEST_SUM = 12
 """Up to this many terms, a sum is written out."""
 
 
-def namespace(*trees: Any) -> Any:
+def namespace(*trees: PyTree) -> ModuleType:
+    """`jax.numpy` if any leaf is a JAX array, else `numpy`."""
     return jnp if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)) else np
 
 
@@ -43,8 +55,14 @@ def to_numpy(tree: T) -> T:
 
 
 def product(terms: Iterable[Array]) -> Array:
+    """The broadcast product. Without terms it is the plain number 1, which keeps the dtype of what it multiplies."""
     terms = list(terms)
-    return functools.reduce(operator.mul, terms) if terms else 1.0
+    return functools.reduce(operator.mul, terms) if terms else 1.0  # type: ignore[return-value]
+
+
+def sum_of(terms: Iterable[Array]) -> Array:
+    """The built-in `sum`, typed as an array. Without terms it is the plain number 0."""
+    return sum(terms)  # type: ignore[return-value]
 
 
 def total(array: Array, axes: int | Iterable[int]) -> Array:
@@ -54,20 +72,20 @@ def total(array: Array, axes: int | Iterable[int]) -> Array:
         return array.sum(axes)
     for axis in sorted(axes, reverse=True):
         if array.shape[axis] <= LONGEST_SUM:
-            array = functools.reduce(
-                operator.add, (jax.lax.index_in_dim(array, i, axis, False) for i in range(array.shape[axis]))
-            )
+            slices = (jax.lax.index_in_dim(array, index, axis, keepdims=False) for index in range(array.shape[axis]))
+            array = functools.reduce(operator.add, slices)
         else:
             array = array.sum(axis)
     return array
 
 
-def folded(array: Array) -> Array:
+def folded(array: Float[Array, " term *rest"]) -> Float[Array, " *rest"]:
     """A sum over a long first axis, as a tree of additions. XLA's own reduction is erratic on broadcast products."""
     if len(array) <= LONGEST_UNROLLED or not isinstance(array, jax.Array):
         return total(array, 0)
     quarter = len(array) // 4
-    head = folded(functools.reduce(operator.add, (array[part * quarter : (part + 1) * quarter] for part in range(4))))
+    quarters = (array[part * quarter : (part + 1) * quarter] for part in range(4))
+    head = folded(functools.reduce(operator.add, quarters))
     return head + folded(array[4 * quarter :]) if len(array) % 4 else head
 
 
@@ -75,8 +93,10 @@ def dot(a: Array, b: Array, axis: int) -> Array:
     """The sum of a broadcast product along one axis. Written out, it becomes one XLA loop with no large temporary."""
     if a.shape[axis] > LONGEST_SUM or not (isinstance(a, jax.Array) or isinstance(b, jax.Array)):
         return total(a * b, axis)
-    slices = ((*[slice(None)] * axis, index) for index in range(a.shape[axis]))
-    return functools.reduce(operator.add, (a[own] * b[own] for own in slices))
+    leading = (slice(None),) * axis
+    indices: list[tuple[slice | int, ...]] = [(*leading, position) for position in range(a.shape[axis])]
+    terms = (a[index] * b[index] for index in indices)
+    return functools.reduce(operator.add, terms)
 
 
 def normalise(weights: Array, axis: int = 0) -> Array:
@@ -118,7 +138,7 @@ def stack(trees: list[T]) -> T:
     return jax.tree.map(lambda *leaves: xp.stack(xp.broadcast_arrays(*leaves)), *trees)
 
 
-def scan(step: Callable[[T, Any], tuple[T, Any]], state: T, indices: range) -> tuple[T, Any]:
+def scan(step: Callable[[T, Any], tuple[T, PyTree]], state: T, indices: range) -> tuple[T, PyTree]:
     """`lax.scan` over a range when the state is traced and the range long, else a plain loop."""
     if namespace(state) is jnp and len(indices) > LONGEST_UNROLLED:
         return jax.lax.scan(step, state, np.array(indices))
@@ -137,13 +157,15 @@ def repeat(step: Callable[[T], T], state: T, times: int) -> T:
     return state
 
 
-def largest_change(new: Any, old: Any) -> Array:
+def largest_change(new: PyTree, old: PyTree) -> Float[Array, " case"]:
     """For each case, the largest difference between two sets of (state, case) arrays."""
     pairs = zip(jax.tree.leaves(new), jax.tree.leaves(old), strict=True)
     return functools.reduce(namespace(new).maximum, (abs(a - b).max(0) for a, b in pairs))
 
 
-def settle(step: Callable[[T], T], state: T, tolerance: float, most: int) -> tuple[T, Array, Array]:
+def settle(
+    step: Callable[[T], T], state: T, tolerance: float, most: int
+) -> tuple[T, Bool[Array, " case"], Int[Array, " case"]]:
     """Iterate to a fixed point; returns it with each case's convergence and iteration count.
 
     A case is frozen once it settles, so its answer does not depend on the cases beside it.
@@ -155,27 +177,32 @@ def settle(step: Callable[[T], T], state: T, tolerance: float, most: int) -> tup
         new = jax.tree.map(lambda kept, moved: xp.where(settled, kept, moved), old, step(old))
         return new, largest_change(new, old) <= tolerance, count + ~settled
 
+    def all_settled(progress: tuple[T, Array, Array]) -> Array | np.bool:
+        _, settled, _ = progress
+        return settled.all()
+
+    def advance_unless_settled(_: int, progress: tuple[T, Array, Array]) -> tuple[T, Array, Array]:
+        return jax.lax.cond(all_settled(progress), lambda same: same, advance, progress)
+
     cases = jax.tree.leaves(state)[0].shape[1:]
     progress = (state, xp.zeros(cases, bool), xp.zeros(cases, int))
     if xp is jnp:
-        return jax.lax.fori_loop(
-            0, most, lambda _, now: jax.lax.cond(now[1].all(), lambda same: same, advance, now), progress
-        )
+        return jax.lax.fori_loop(0, most, advance_unless_settled, progress)
     for _ in range(most):
         progress = advance(progress)
-        if progress[1].all():
+        if all_settled(progress):
             break
     return progress
 
 
-def draw(probabilities: Array, uniform: Array) -> Array:
+def draw(probabilities: Float[Array, "state *#case"], uniform: Float[Array, " *#case"]) -> Int[Array, " *case"]:
     """The first state along axis 0 whose cumulative probability exceeds a uniform number."""
     xp = namespace(probabilities, uniform)
     cumulative = xp.cumsum(probabilities, axis=0)
     return (cumulative[:-1] <= uniform * cumulative[-1]).sum(0)
 
 
-def one_hot(codes: Array, size: int) -> Array:
-    """A (state, ...) mask of each code. A negative code is unobserved and allows every state."""
+def one_hot(codes: Shaped[Array, " *case"], size: int) -> Float[Array, " state *case"]:
+    """A mask of each code. A negative code is unobserved and allows every state."""
     states = np.arange(size).reshape(size, *[1] * np.ndim(codes))
     return ((states == codes) | (codes < 0)).astype(float)

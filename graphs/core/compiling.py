@@ -1,5 +1,7 @@
 """What makes XLA's code for the CPU quick. None of it changes a result beyond rounding."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -8,10 +10,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from graphs.core.arrays import Array
+
 T = TypeVar("T")
 
 # XLA refuses options that it does not know, so each goes only to the versions on which it was measured.
-OPTIONS: dict[str, Any] = {}
+OPTIONS: dict[str, int | bool | str] = {}
 if jax.__version_info__ < (0, 13):
     OPTIONS |= {"xla_cpu_prefer_vector_width": 512}
 if jax.__version_info__ < (0, 11):
@@ -23,8 +27,8 @@ if jax.__version_info__ < (0, 11):
     }
 
 BITS_OF_ROOT_HALF = int(np.float64(0.5**0.5).view(np.int64))
-MANTISSA = 52
-TERMS = 10
+MANTISSA_BITS = 52
+SERIES_TERMS = 10
 
 
 def compiled(*static: int) -> Callable[[Callable], Any]:
@@ -38,11 +42,11 @@ def stored(array: T) -> T:
 
 
 @jax.custom_jvp
-def _stored_with_slope(array: Any) -> Any:
+def _stored_with_slope(array: T) -> T:
     return array
 
 
-_stored_with_slope.defjvp(lambda arrays, slopes: (stored(arrays[0]), stored(slopes[0])))
+_stored_with_slope.defjvp(lambda primals, tangents: (stored(primals[0]), stored(tangents[0])))
 
 
 def stored_with_slope(array: T) -> T:
@@ -52,21 +56,22 @@ def stored_with_slope(array: T) -> T:
 
 @jax.custom_jvp
 @jax.jit
-def _series_log(array: Any) -> Any:
-    """Splits off the power of two, and sums the series of 2 artanh((m − 1) / (m + 1)) for the rest, m."""
+def _series_log(array: jax.Array) -> jax.Array:
+    """Splits off the power of two, and sums the series of 2 artanh((m − 1) / (m + 1)) for the mantissa, m."""
     bits = array.view(jnp.int64)
-    power = (bits - BITS_OF_ROOT_HALF) >> MANTISSA
-    rest = (bits - (power << MANTISSA)).view(jnp.float64)
-    ratio, series = (rest - 1) / (rest + 1), 0.0
-    for term in reversed(range(TERMS)):
+    exponent = (bits - BITS_OF_ROOT_HALF) >> MANTISSA_BITS
+    mantissa = (bits - (exponent << MANTISSA_BITS)).view(jnp.float64)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series: jax.Array | float = 0.0
+    for term in reversed(range(SERIES_TERMS)):
         series = series * ratio**2 + 2 / (2 * term + 1)
-    return power * math.log(2) + ratio * series + 0 * array  # the last term keeps NaN
+    return exponent * math.log(2) + ratio * series + 0 * array  # the last term keeps NaN
 
 
-_series_log.defjvp(lambda arrays, slopes: (_series_log(arrays[0]), slopes[0] / arrays[0]))
+_series_log.defjvp(lambda primals, tangents: (_series_log(primals[0]), tangents[0] / primals[0]))
 
 
-def positive_log(array: Any) -> Any:
+def positive_log(array: Array) -> Array:
     """The logarithm of finite numbers above 1e-307. XLA's own calls the C library for one number at a time."""
     if isinstance(array, jax.core.Tracer) and array.dtype == np.float64:
         return _series_log(array)

@@ -38,11 +38,12 @@ def stacked_on_all_cores(work: Callable[[int], Result], count: int, label: str =
     """The arrays of jobs 0, 1, ... along a new first axis. Each goes straight to its place, so none is held twice."""
     first = float64(work)(0)
     if count == 1:
-        return jax.tree.map(lambda own: own[None], first)
-    whole = jax.tree.map(lambda own: np.empty((count, *own.shape), own.dtype), first)
+        return jax.tree.map(lambda leaf: leaf[None], first)
+    stacked = jax.tree.map(lambda leaf: np.empty((count, *leaf.shape), leaf.dtype), first)
 
     def place(job: int) -> None:
-        jax.tree.map(lambda room, own: np.copyto(room[job, ...], own), whole, work(job) if job else first)
+        result = work(job) if job else first
+        jax.tree.map(lambda target, leaf: np.copyto(target[job, ...], leaf), stacked, result)
 
     list(on_all_cores(place, range(count), label))
-    return whole
+    return stacked

@@ -1,10 +1,13 @@
 """pgmpy's side of a declaration: tables as CPDs, and back."""
 
+from __future__ import annotations
+
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from jaxtyping import Float
 
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, listing
@@ -21,13 +24,16 @@ __all__ = ["DeclaredCPD", "DiscreteBayesianNetwork", "TabularCPD", "node_from_cp
 class DeclaredCPD(TabularCPD):
     """A table's numbers at the present parameter values, and in `function` what made them, if anything."""
 
-    function: Any = None
-    declared_values: Array = None
+    function: Callable[..., Any] | None = None
+    declared_values: Array | None = None
 
 
 def to_cpd(
-    table: Array, names: Sequence[Hashable], states: Sequence[Sequence[Hashable]], kind: type = TabularCPD
-) -> Any:
+    table: Float[Array, "*parents state"],
+    names: Sequence[Hashable],
+    states: Sequence[Sequence[Hashable]],
+    kind: type[TabularCPD] = TabularCPD,
+) -> TabularCPD:
     """`table`, `names` and `states` list the parents first and the node last."""
     return kind(
         names[-1],
@@ -35,11 +41,11 @@ def to_cpd(
         table.reshape(-1, table.shape[-1]).T,
         evidence=list(names[:-1]) or None,
         evidence_card=list(table.shape[:-1]) or None,
-        state_names={name: list(own) for name, own in zip(names, states, strict=True)},
+        state_names={name: list(labels) for name, labels in zip(names, states, strict=True)},
     )
 
 
-def node_from_cpd(network: DiscreteBayesianNetwork, name: str, cpds: dict[str, Any]) -> Node:
+def node_from_cpd(network: DiscreteBayesianNetwork, name: str, cpds: Mapping[str, TabularCPD]) -> Node:
     if name not in cpds:
         raise ModelError(f"Node '{name}' has no table.")
     cpd = cpds[name]
