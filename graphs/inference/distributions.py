@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError
 
 BISECTIONS = 80
+SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
 
 
 @dataclass(frozen=True)
@@ -23,13 +24,13 @@ class Continuous(ABC):
     index: pd.Index | None
 
     @abstractmethod
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Float[Array, " row"], Float[Array, " row"]]:
         """Means and variances."""
 
     @abstractmethod
-    def cdf(self, values: Array) -> Array: ...
+    def cdf(self, values: Float[Array, " #row"]) -> Float[Array, " row"]: ...
 
-    def invert(self, probability: float) -> Array:
+    def invert(self, probability: float) -> Float[Array, " row"]:
         mean, variance = self.moments()
         # By Cantelli's inequality the quantile lies within this many standard deviations.
         reach = np.sqrt(variance / min(probability, 1 - probability))
@@ -40,35 +41,38 @@ class Continuous(ABC):
             low, high = np.where(enough, low, middle), np.where(enough, middle, high)
         return high
 
-    def labelled(self, values: Array) -> Any:
+    def labelled(self, values: Float[Array, " row"]) -> float | pd.Series:
         return values.item() if self.index is None else pd.Series(values, self.index)
 
     @property
-    def mean(self) -> Any:
-        return self.labelled(self.moments()[0])
+    def mean(self) -> float | pd.Series:
+        mean, _ = self.moments()
+        return self.labelled(mean)
 
     @property
-    def variance(self) -> Any:
-        return self.labelled(self.moments()[1])
+    def variance(self) -> float | pd.Series:
+        _, variance = self.moments()
+        return self.labelled(variance)
 
     @property
-    def sd(self) -> Any:
+    def sd(self) -> float | pd.Series:
         return self.variance**0.5
 
-    def quantile(self, probability: float) -> Any:
+    def quantile(self, probability: float) -> float | pd.Series:
         if not 0 < probability < 1:
             raise ModelError(f"A quantile's probability must lie between 0 and 1, not {probability}.")
         return self.labelled(self.invert(probability))
 
-    def below(self, value: float) -> Any:
+    def below(self, value: float) -> float | pd.Series:
         """The probability of this value or less."""
         return self.labelled(self.cdf(np.array([value], dtype=float)))
 
-    def above(self, value: float) -> Any:
+    def above(self, value: float) -> float | pd.Series:
         return 1 - self.below(value)
 
     def summary(self) -> pd.Series | pd.DataFrame:
-        columns = {"mean": self.mean, "sd": self.sd} | {f"{p:.0%}": self.quantile(p) for p in (0.05, 0.5, 0.95)}
+        columns = {"mean": self.mean, "sd": self.sd}
+        columns |= {f"{probability:.0%}": self.quantile(probability) for probability in SUMMARY_QUANTILES}
         return pd.Series(columns) if self.index is None else pd.DataFrame(columns)
 
     def __repr__(self) -> str:
@@ -79,23 +83,21 @@ class Continuous(ABC):
 class Mixture(Continuous):
     """A continuous child of discrete parents: one component for each of their states."""
 
-    weights: Array
-    """(component, row)."""
-    means: Array
-    variances: Array
-    component_cdf: Any
-    """From (row) values to (component, row) probabilities."""
-    readings: Array
-    """(row) observed values, NaN where there is none."""
+    weights: Float[Array, "component row"]
+    means: Float[Array, "component row"]
+    variances: Float[Array, "component row"]
+    component_cdf: Callable[[Float[Array, " row"]], Float[Array, "component row"]]
+    readings: Float[Array, " row"]
+    """Observed values, NaN where there is none."""
 
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Float[Array, " row"], Float[Array, " row"]]:
         mean = (self.weights * self.means).sum(0)
         variance = (self.weights * (self.variances + (self.means - mean) ** 2)).sum(0)
         unseen = np.isnan(self.readings)
         return np.where(unseen, mean, self.readings), np.where(unseen, variance, 0.0)
 
     @float64
-    def cdf(self, values: Array) -> Array:
+    def cdf(self, values: Float[Array, " #row"]) -> Float[Array, " row"]:
         values = np.broadcast_to(values, self.readings.shape)
         mixed = (self.weights * np.asarray(self.component_cdf(values))).sum(0)
         return np.where(np.isnan(self.readings), mixed, values >= self.readings)
@@ -103,34 +105,35 @@ class Mixture(Continuous):
 
 @dataclass(frozen=True, repr=False)
 class Weighted(Continuous):
-    """Weighted points as (row, point): samples, or the centres of cells if `smooth`."""
+    """Weighted points: samples, or the centres of cells if `smooth`."""
 
-    points: Array
-    weights: Array
+    points: Float[Array, "row point"]
+    weights: Float[Array, "row point"]
     smooth: bool = False
 
-    def moments(self) -> tuple[Array, Array]:
+    def moments(self) -> tuple[Float[Array, " row"], Float[Array, " row"]]:
         mean = np.einsum("rp,rp->r", self.weights, self.points)
         return mean, np.einsum("rp,rp->r", self.weights, (self.points - mean[:, None]) ** 2)
 
-    def _curves(self) -> Iterator[tuple[Array, Array]]:
+    def _curves(self) -> Iterator[tuple[Float[np.ndarray, " distinct"], Float[np.ndarray, " distinct"]]]:
         """For each row, the distinct points and the probability up to each; a cell's mass lies around its centre."""
         for points, weights in zip(self.points, self.weights, strict=True):
-            distinct, place = np.unique(points, return_inverse=True)
-            mass = np.bincount(place, weights)
+            distinct, inverse = np.unique(points, return_inverse=True)
+            mass = np.bincount(inverse, weights)
             yield distinct, np.cumsum(mass) - self.smooth * mass / 2
 
-    def cdf(self, values: Array) -> Array:
+    def cdf(self, values: Float[Array, " #row"]) -> Float[Array, " row"]:
         values = np.broadcast_to(values, len(self.points))
         if not self.smooth:
             return np.einsum("rp,rp->r", self.weights, self.points <= values[:, None])
-        return np.array(
-            [np.interp(x, *curve, left=0, right=1) for x, curve in zip(values, self._curves(), strict=True)]
-        )
+        curves = zip(values, self._curves(), strict=True)
+        return np.array([np.interp(value, *curve, left=0, right=1) for value, curve in curves])
 
-    def invert(self, probability: float) -> Array:
+    def invert(self, probability: float) -> Float[Array, " row"]:
         if self.smooth:
-            return np.array([np.interp(probability, up_to, points) for points, up_to in self._curves()])
-        return np.array(
-            [points[min(np.searchsorted(up_to, probability), len(points) - 1)] for points, up_to in self._curves()]
-        )
+            return np.array([np.interp(probability, cumulative, points) for points, cumulative in self._curves()])
+        quantiles = []
+        for points, cumulative in self._curves():
+            position = int(np.searchsorted(cumulative, probability))
+            quantiles.append(points[min(position, len(points) - 1)])
+        return np.array(quantiles)

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Shaped
 
-from graphs.core.arrays import Array, float64
+from graphs.core.arrays import Array, Numeric, float64
 from graphs.core.errors import ModelError, unknown
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
-from graphs.declare.nodes import DISCRETE, Node
-from graphs.declare.parameters import Values
+from graphs.declare.nodes import DISCRETE, Node, Rule
+from graphs.declare.parameters import Parameters, Reader, Values
 from graphs.inference.distributions import Mixture
 from graphs.inference.evidence import Evidence, locate
 from graphs.inference.problem import Beliefs
@@ -33,14 +34,20 @@ class Posterior(Mapping[str, Any]):
     A continuous node gives a `Continuous`.
     """
 
-    def __init__(self, method: str, index: pd.Index | None, log_evidence: Array, diagnostics: dict[str, Array]) -> None:
+    def __init__(
+        self,
+        method: str,
+        index: pd.Index | None,
+        log_evidence: Float[Array, " #case"] | None,
+        diagnostics: dict[str, Array],
+    ) -> None:
         self.method = method
         self.index = index
         self._log_evidence = log_evidence
         self.diagnostics = diagnostics
 
     @abstractmethod
-    def hidden(self, name: str) -> Array:
+    def hidden(self, name: str) -> Bool[Array, " row"]:
         """For each row of a node's belief, whether the node was unobserved there."""
 
     @property
@@ -48,36 +55,36 @@ class Posterior(Mapping[str, Any]):
         """The nodes by which methods are judged."""
         return list(self)
 
-    def _per_case(self, values: Array) -> Any:
+    def _per_case(self, values: Shaped[Array, " #case"] | None) -> Any:
         if values is None:
             return None
         return values.item() if self.index is None else pd.Series(np.resize(values, len(self.index)), self.index)
 
     @property
-    def log_evidence(self) -> Any:
+    def log_evidence(self) -> float | pd.Series | None:
         return self._per_case(self._log_evidence)
 
     @property
-    def converged(self) -> Any:
+    def converged(self) -> bool | pd.Series | None:
         """Whether an iterative engine settled; None for the others."""
         return self._per_case(self.diagnostics.get("converged"))
 
     @property
-    def iterations(self) -> Any:
+    def iterations(self) -> int | pd.Series | None:
         return self._per_case(self.diagnostics.get("iterations"))
 
     @property
-    def ess(self) -> Any:
+    def ess(self) -> float | pd.Series | None:
         """A sampler's effective sample size; None for the others."""
         return self._per_case(self.diagnostics.get("ess"))
 
     @property
-    def collapsed(self) -> Any:
+    def collapsed(self) -> bool | pd.Series | None:
         """Whether a particle filter was left with only a few particles; None for the others."""
         return self._per_case(self.diagnostics.get("collapsed"))
 
     @property
-    def edge_mass(self) -> Any:
+    def edge_mass(self) -> float | pd.Series | None:
         """The most mass that ever lay in a grid's outermost cells; None for the others."""
         return self._per_case(self.diagnostics.get("edge_mass"))
 
@@ -85,30 +92,32 @@ class Posterior(Mapping[str, Any]):
     def warnings(self) -> list[str]:
         """Reasons, in plain words, to doubt this answer."""
 
-        def among(flags: Array) -> str:
+        def among(flags: Bool[Array, " #case"]) -> str:
             return "" if self.index is None else f" in {int(flags.sum())} of {flags.size} cases"
 
-        found = {name: self.diagnostics.get(name, np.array(fine)) for name, fine in SOUND.items()}
+        diagnostics = {name: self.diagnostics.get(name, np.array(default)) for name, default in SOUND.items()}
         doubts = {
-            "did not converge": ~found["converged"],
-            "collapsed onto a few particles": found["collapsed"],
-            f"has under {FEW_EFFECTIVE_SAMPLES} effective samples": found["ess"] < FEW_EFFECTIVE_SAMPLES,
-            "had divergent transitions": found["divergences"] > 0,
-            "has mass at the edge of its grid": found["edge_mass"] > MOST_AT_EDGE,
-            "has cells too wide for this posterior": found["coarse"],
+            "did not converge": ~diagnostics["converged"],
+            "collapsed onto a few particles": diagnostics["collapsed"],
+            f"has under {FEW_EFFECTIVE_SAMPLES} effective samples": diagnostics["ess"] < FEW_EFFECTIVE_SAMPLES,
+            "had divergent transitions": diagnostics["divergences"] > 0,
+            "has mass at the edge of its grid": diagnostics["edge_mass"] > MOST_AT_EDGE,
+            "has cells too wide for this posterior": diagnostics["coarse"],
         }
         return [f"'{self.method}' {doubt}{among(flags)}." for doubt, flags in doubts.items() if flags.any()]
 
     def to_frame(self, nodes: Iterable[str] | None = None) -> pd.DataFrame:
         """All beliefs as one tidy table: a row for each state, or for each summary of a continuous node."""
         parts = []
-        for name, belief in ((name, self[name]) for name in nodes or self):
+        for name in nodes or self:
+            belief = self[name]
             table = belief if isinstance(belief, pd.Series | pd.DataFrame) else belief.summary()
             wide = table.to_frame().T if isinstance(table, pd.Series) else table
             long = wide.rename_axis(columns="state").stack().rename("value").reset_index()
-            long = (
-                long[["state", "value"]] if isinstance(table, pd.Series) else long.rename(columns={"level_0": "case"})
-            )
+            if isinstance(table, pd.Series):
+                long = long[["state", "value"]]
+            else:
+                long = long.rename(columns={"level_0": "case"})
             parts.append(long.assign(node=name))
         frame = pd.concat(parts, ignore_index=True)
         labels = [column for column in frame if column not in ("node", "state", "value")]
@@ -134,26 +143,35 @@ def rows(index: pd.Index | None, steps: int | None, level: str = "step") -> pd.I
         return index
     if index is None:
         return pd.RangeIndex(steps, name=level)
-    levels = [index.get_level_values(own).repeat(steps) for own in range(index.nlevels)]
+    levels = [index.get_level_values(position).repeat(steps) for position in range(index.nlevels)]
     names = [name or "case" for name in index.names]
     return pd.MultiIndex.from_arrays([*levels, np.tile(np.arange(steps), len(index))], names=[*names, level])
 
 
-def by_row(series: Array, cases: int) -> Array:
-    """(step, ..., case) as (..., row), with the steps of one case together."""
+def by_row(series: Shaped[Array, " step *rest #case"], cases: int) -> Shaped[np.ndarray, "*rest row"]:
+    """One row for each case and step, with the steps of one case together."""
     full = np.broadcast_to(series, (*series.shape[:-1], cases))
     return np.moveaxis(full, 0, -1).reshape(*series.shape[1:-1], -1)
 
 
-def label_states(states: pd.Index, probabilities: Array, index: pd.Index | None, name: str) -> Any:
+def label_states(
+    states: pd.Index, probabilities: Float[Array, "state row"], index: pd.Index | None, name: str
+) -> pd.Series | pd.DataFrame:
     if index is None:
         return pd.Series(probabilities[:, 0], states, name=name, copy=False)
-    return pd.DataFrame(probabilities.T, index, states, copy=not probabilities.flags.writeable)
+    writeable = isinstance(probabilities, np.ndarray) and probabilities.flags.writeable
+    return pd.DataFrame(probabilities.T, index, states, copy=not writeable)
 
 
 class NetworkPosterior(Posterior):
     def __init__(
-        self, method: str, blueprint: Blueprint, values: Any, evidence: Evidence, beliefs: Beliefs, filtered: bool
+        self,
+        method: str,
+        blueprint: Blueprint,
+        values: Parameters,
+        evidence: Evidence,
+        beliefs: Beliefs,
+        filtered: bool,
     ) -> None:
         super().__init__(method, evidence.index, beliefs.log_evidence, beliefs.diagnostics)
         self.blueprint, self.evidence, self.beliefs = blueprint, evidence, beliefs
@@ -181,7 +199,8 @@ class NetworkPosterior(Posterior):
         if node.kind not in DISCRETE:
             return self._mixture(node, when, index)
         series = self.beliefs.marginals[node.name]
-        flat = series[0] if len(series) == 1 and series.shape[-1] == self._cases else by_row(series[when], self._cases)
+        already_by_row = len(series) == 1 and series.shape[-1] == self._cases
+        flat = series[0] if already_by_row else by_row(series[when], self._cases)
         key = ("states", node.name)
         if key not in self.blueprint.cache:
             self.blueprint.cache[key] = pd.Index(node.states, tupleize_cols=False)
@@ -191,11 +210,10 @@ class NetworkPosterior(Posterior):
     def compared(self) -> list[str]:
         return list(self.blueprint.sizes)  # continuous nodes here only restate their parents
 
-    def hidden(self, name: str) -> Array:
+    def hidden(self, name: str) -> Bool[Array, " row"]:
         series = self.evidence.series.get(name, np.full((1, 1), np.nan))
-        steps = (
-            self.evidence.steps if self.blueprint.temporal and (self._filtered or not self.blueprint[name].once) else 1
-        )
+        timed = self.blueprint.temporal and (self._filtered or not self.blueprint[name].once)
+        steps = self.evidence.steps if timed else 1
         unseen = ~(series >= 0) if name in self.blueprint.sizes else np.isnan(series)
         return by_row(np.broadcast_to(unseen, (steps, self._cases)), self._cases)
 
@@ -213,30 +231,31 @@ class NetworkPosterior(Posterior):
         ]
         steps = sum(len(joint) for _, joint in joints)
 
-        def each_rule(quantity: Any, **readings: Array) -> Array:
-            """A quantity of each rule's components, as (component, row)."""
+        def each_rule(quantity: Callable[[Rule, Reader], Numeric], **readings: Array) -> Float[Array, "component row"]:
+            """A quantity of each rule's components."""
             parts = []
             for rule, joint in joints:
                 inputs = {name: series[name] for name in blueprint.inputs(rule)} | readings
                 shape = joint.shape[1:-1]
-                found = tables.per_step(
-                    self._values, lambda p, r=rule, s=shape: jnp.broadcast_to(quantity(r, p), s), inputs
-                )
-                parts.append(np.broadcast_to(found, (steps, *shape, self._cases)))
-            return np.concatenate(
-                [by_row(part[when], self._cases).reshape(-1, len(part[when]) * self._cases) for part in parts]
-            )
 
-        def mean(rule: Any, p: Any) -> Array:
+                def by_component(p: Reader, rule: Rule = rule, shape: tuple[int, ...] = shape) -> Array:
+                    return jnp.broadcast_to(quantity(rule, p), shape)
+
+                by_step = tables.per_step(self._values, by_component, inputs)
+                selected = np.broadcast_to(by_step, (steps, *shape, self._cases))[when]
+                parts.append(by_row(selected, self._cases).reshape(-1, len(selected) * self._cases))
+            return np.concatenate(parts)
+
+        def mean(rule: Rule, p: Reader) -> Array:
             return tables.raw_table(blueprint, node, rule, p)
 
-        def variance(rule: Any, p: Any) -> Array:
+        def variance(rule: Rule, p: Reader) -> Numeric:
             return tables.distribution(blueprint, node, rule, p).variance if rule.dist else 0.0
 
-        def cdf(rule: Any, p: Any) -> Array:
+        def cdf(rule: Rule, p: Reader) -> Array:
             return tables.distribution(blueprint, node, rule, p).cdf(p._at) if rule.dist else mean(rule, p) <= p._at
 
-        def component_cdf(values: Array) -> Array:
+        def component_cdf(values: Float[Array, " row"]) -> Float[Array, "component row"]:
             return each_rule(cdf, _at=np.broadcast_to(values.reshape(self._cases, -1).T, (steps, self._cases)))
 
         weights, start = [], 0

@@ -1,5 +1,9 @@
 """Resampling for particle filters. Ancestors come out in order, so that copies of a particle lie together."""
 
+from __future__ import annotations
+
+from jaxtyping import Float, Int
+
 from graphs.core.arrays import Array, namespace
 from graphs.core.errors import ModelError, unknown
 
@@ -19,8 +23,10 @@ def uniforms_needed(resampling: str, particles: int) -> int:
     return {"systematic": 1, "stratified": particles, "multinomial": particles + 1}[resampling]
 
 
-def ancestors(resampling: str, weights: Array, uniforms: Array) -> Array:
-    """For normalised (particle) weights, whom each new particle copies."""
+def ancestors(
+    resampling: str, weights: Float[Array, " particle"], uniforms: Float[Array, " uniform"]
+) -> Int[Array, " particle"]:
+    """For normalised weights, the index of the particle that each new one copies."""
     xp, count = namespace(weights, uniforms), len(weights)
     if resampling == "multinomial":
         # Normalised sums of exponentials are sorted uniform numbers.

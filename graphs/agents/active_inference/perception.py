@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
+from jaxtyping import Bool, Float, Int
 
 from graphs.agents.active_inference.observation_model import ObservationModel
 from graphs.core.arrays import LOG_OF_ZERO, Array, log
@@ -20,9 +20,9 @@ from graphs.core.compiling import stored
 from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.nodes import Node, Rule, as_parents
 from graphs.inference.discrete.marginal import Levels, Marginal
-from graphs.inference.discrete.message_passing import FLOOR
+from graphs.inference.discrete.message_passing import FLOOR, MessagePassing
 from graphs.inference.discrete.sum_product import Factor
-from graphs.inference.problem import Problem, at
+from graphs.inference.problem import Problem, Scheme, at
 
 
 def under_policies(beliefs: Blueprint, observations: ObservationModel) -> Blueprint:
@@ -52,10 +52,13 @@ def independent_parts(blueprint: Blueprint) -> list[Blueprint]:
     ]
 
 
-def control_index(beliefs: Blueprint, rule: Rule, plans: Mapping[str, Array], policy: int, step: int) -> tuple:
+def control_index(
+    beliefs: Blueprint, rule: Rule, plans: Mapping[str, Int[Array, "policy move"]], policy: int, step: int
+) -> tuple:
     """Where in a table a policy's controls point."""
     return tuple(
-        plans[p.name][policy, step - 1] if p.name in plans else slice(None) for p in beliefs.discrete_parents(rule)
+        plans[parent.name][policy, step - 1] if parent.name in plans else slice(None)
+        for parent in beliefs.discrete_parents(rule)
     )
 
 
@@ -64,69 +67,78 @@ class Perception:
         self,
         beliefs: Blueprint,
         observations: ObservationModel,
-        plans: Mapping[str, Array],
-        scheme: Any,
+        plans: Mapping[str, Int[Array, "policy move"]],
+        scheme: Scheme,
         numbers: Mapping[str, Array],
         counts: Mapping[str, Array],
         agents: int,
     ) -> None:
         self.observations, self.scheme, self.agents = observations, scheme, agents
         self.policies, steps = len(next(iter(plans.values()))), beliefs.steps or 1
-        bound: dict[str, Array] = {}
-        weights: dict[str, Array] = {}
-        for key, _, rule in (entry for entry in beliefs.rules("chance") if entry[1].name in observations.factors):
-            for target, source in ((bound, numbers[key]), (weights, counts[key][None] if key in counts else None)):
-                if source is not None and any(parent.name in plans for parent in rule.parents):
-                    target[key] = jnp.stack(
-                        [
-                            self.join(
-                                [
-                                    at(source, step)[control_index(beliefs, rule, plans, k, max(step, 1))]
-                                    for k in range(self.policies)
-                                ]
-                            )
-                            for step in range(steps)
-                        ]
-                    )
-                elif source is not None:
-                    target[key] = self.tile(source)
-        self.problem = Problem(under_policies(beliefs, observations), steps, bound, {}, counts=weights)
+
+        def by_policy(series: Float[Array, "#step ... #agent"], rule: Rule) -> Float[Array, "#step ... #case"]:
+            """A rule's table or counts, with the controls that each policy sets at each step."""
+            if not any(parent.name in plans for parent in rule.parents):
+                return self.tile(series)
+            by_step = []
+            for step in range(steps):
+                indices = (control_index(beliefs, rule, plans, policy, max(step, 1)) for policy in range(self.policies))
+                by_step.append(self.join([at(series, step)[index] for index in indices]))
+            return jnp.stack(by_step)
+
+        policy_tables, policy_counts = {}, {}
+        for key, node, rule in beliefs.rules("chance"):
+            if node.name in observations.factors:
+                count_series = counts[key][None] if key in counts else None
+                policy_tables[key] = by_policy(numbers[key], rule)
+                if count_series is not None:
+                    policy_counts[key] = by_policy(count_series, rule)
+        self.problem = Problem(under_policies(beliefs, observations), steps, policy_tables, {}, counts=policy_counts)
         self.blocks: list[list[Array]] = []
         if isinstance(scheme, Marginal):
             levels = Levels(self.problem)
             self.sites = levels.sites()
-            self.lower = [jnp.broadcast_to(start, (len(start), self.policies * agents)) for start in levels.start()]
+            self.site_beliefs = [
+                jnp.broadcast_to(start, (len(start), self.policies * agents)) for start in levels.start()
+            ]
 
-    def join(self, by_policy: list[Array]) -> Array:
-        return jnp.concatenate([jnp.broadcast_to(own, (*own.shape[:-1], self.agents)) for own in by_policy], axis=-1)
+    def join(self, by_policy: list[Float[Array, "*rest #agent"]]) -> Float[Array, "*rest case"]:
+        full = [jnp.broadcast_to(array, (*array.shape[:-1], self.agents)) for array in by_policy]
+        return jnp.concatenate(full, axis=-1)
 
-    def tile(self, array: Array) -> Array:
+    def tile(self, array: Float[Array, "*rest #agent"]) -> Float[Array, "*rest #case"]:
         return array if array.shape[-1] == 1 else self.join([array] * self.policies)
 
-    def split(self, array: Array) -> Array:
+    def split(self, array: Float[Array, "*rest #case"]) -> Float[Array, "*rest policy agent"]:
         full = jnp.broadcast_to(array, (*array.shape[:-1], self.policies * self.agents))
         return stored(stored(full).reshape(*array.shape[:-1], self.policies, self.agents))
 
-    def update(self, block: list[Array], live: Array) -> tuple[dict[Variable, Array], Array]:
-        """Take in the next step's likelihood; gives (state, policy, agent) beliefs and the negative free energy."""
+    def update(
+        self, block: list[Array], live: Bool[Array, "policy agent"]
+    ) -> tuple[dict[Variable, Float[Array, "_state policy agent"]], Float[Array, "policy agent"]]:
+        """Take in the next step's likelihood; gives the beliefs and the negative free energy."""
         self.blocks.append([self.tile(jnp.asarray(array)) for array in block])
-        beliefs, energy = (
-            self._pass_messages(stored(live.ravel())) if isinstance(self.scheme, Marginal) else self._smooth()
-        )
+        if isinstance(self.scheme, Marginal):
+            beliefs, energy = self._pass_messages(self.scheme.passing, stored(live.ravel()))
+        else:
+            beliefs, energy = self._smooth()
         return {variable: self.split(belief) for variable, belief in beliefs.items()}, self.split(energy)
 
-    def _pass_messages(self, live: Array) -> tuple[dict[Variable, Array], Array]:
-        step, passing = len(self.blocks) - 1, self.scheme.passing
+    def _pass_messages(
+        self, passing: MessagePassing, live: Bool[Array, " case"]
+    ) -> tuple[dict[Variable, Float[Array, "_state case"]], Float[Array, " case"]]:
+        step = len(self.blocks) - 1
         scopes = [tuple((name, step) for name in scope) for scope in self.observations.parts]
         block = list(map(Factor, scopes, self.blocks[step]))
         self.sites = [site._replace(evidence=[block]) if site.variable[1] == step else site for site in self.sites]
-        flattened = passing.flatten(self.lower)
+        flattened = passing.flatten(self.site_beliefs)
         swept, energy, _ = passing.run(self.sites, flattened)
-        self.lower = [jnp.where(live, new, old) for new, old in zip(swept, flattened, strict=True)]
-        return {site.variable: belief for site, belief in zip(self.sites, self.lower, strict=True)}, energy
+        self.site_beliefs = [jnp.where(live, new, old) for new, old in zip(swept, flattened, strict=True)]
+        return {site.variable: belief for site, belief in zip(self.sites, self.site_beliefs, strict=True)}, energy
 
-    def _smooth(self) -> tuple[dict[Variable, Array], Array]:
-        steps, signals = self.problem.steps, {}
+    def _smooth(self) -> tuple[dict[Variable, Float[Array, "_state case"]], Float[Array, " case"]]:
+        steps = self.problem.steps
+        signals: dict[str, Array] = {}
         for index, series in enumerate(zip(*self.blocks, strict=True)):
             future = [np.zeros(1)] * (steps - len(series))
             signals[f"(likelihood {index})"] = jnp.stack(jnp.broadcast_arrays(*map(log, series), *future))
@@ -138,8 +150,8 @@ class Perception:
         ]
         beliefs = {
             (name, step): series[step]
-            for own in solved
-            for name, series in own.marginals.items()
+            for solution in solved
+            for name, series in solution.marginals.items()
             for step in range(steps)
         }
-        return beliefs, jnp.maximum(sum(own.log_evidence for own in solved), LOG_OF_ZERO)
+        return beliefs, jnp.maximum(sum(solution.log_evidence for solution in solved), LOG_OF_ZERO)

@@ -5,15 +5,17 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Bool, Float, Shaped
+from numpyro.distributions import Distribution
 
-from graphs.core.arrays import Array, log, logsumexp, normalise, softmax
+from graphs.core.arrays import Array, Numeric, log, logsumexp, normalise, softmax, sum_of
 from graphs.core.errors import ModelError, check_count
-from graphs.declare.parameters import Values
+from graphs.declare.parameters import Reader, Values
 from graphs.declare.programs import Dynamics, Site
 from graphs.inference.continuous.belief import PointBelief, Update, log_likelihood
 
@@ -22,7 +24,13 @@ MOST_CELLS = 8192
 """The kernel holds the square of this."""
 POINT_LIKE = 0.4
 """A transition narrower than this share of a cell is shared between the two cells around its mean."""
+RESOLVED = 0.7
+"""The grid resolves a distribution whose standard deviation is at least this share of a cell."""
+MOST_UNRESOLVED_MASS = 0.01
 NO_KEY = np.zeros(2, np.uint32)
+
+Span = Mapping[str, tuple[Numeric, Numeric]]
+"""The lower and upper end of the grid for each continuous site."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +59,8 @@ def has_grid(dynamics: Dynamics) -> bool:
     noise = [name for name in dynamics.hidden if step[name].sampled and name not in dynamics.state]
     reaching = {name: set(parents) for name, parents in dynamics.parents.items()}
     for name, parents in dynamics.parents.items():
-        reaching[name].update(
-            *(reaching[parent] for parent, lag in parents if not lag and parent in step and not step[parent].sampled)
-        )
+        deterministic = [parent for parent, lag in parents if not lag and parent in step and not step[parent].sampled]
+        reaching[name].update(*(reaching[parent] for parent in deterministic))
     return (
         not noise
         and all(site.sampled and step[name].sampled for name, site in dynamics.state.items())
@@ -66,7 +73,8 @@ def has_grid(dynamics: Dynamics) -> bool:
 
 def cells_along(scheme: Grid, state: Mapping[str, Site]) -> int:
     count, discrete = dimensions(state), discrete_states(state)
-    cells = scheme.cells or min(CELLS_BY_DIMENSIONS[count], int((MOST_CELLS / 2 / discrete) ** (1 / max(count, 1))))
+    affordable = int((MOST_CELLS / 2 / discrete) ** (1 / max(count, 1)))
+    cells = scheme.cells or min(CELLS_BY_DIMENSIONS[count], affordable)
     if (total := cells**count * discrete) > MOST_CELLS:
         raise ModelError(
             f"This grid has {total:,} cells, and the limit is {MOST_CELLS:,}. Use fewer, or the method 'particles'."
@@ -75,30 +83,39 @@ def cells_along(scheme: Grid, state: Mapping[str, Site]) -> int:
 
 
 def mesh(
-    sites: Mapping[str, Site], cells: int, span: Mapping[str, Any]
-) -> tuple[dict[str, Array], dict[str, Array], Array]:
+    sites: Mapping[str, Site], cells: int, span: Span
+) -> tuple[dict[str, Shaped[Array, "cell ..."]], dict[str, Array], Bool[Array, " cell"]]:
     """Every cell's centre by site, the widths of a cell, and which cells lie on an edge that mass could cross."""
     counts = [
         len(site.states) if site.discrete else cells for site in sites.values() for _ in range(math.prod(site.shape))
     ]
     index = np.indices(counts).reshape(len(counts), -1).T
-    points, widths, edge, start = {}, {}, np.zeros(len(index), bool), 0
+    points: dict[str, Array] = {}
+    widths: dict[str, Array] = {}
+    edge: Array = np.zeros(len(index), bool)
+    start = 0
     for name, site in sites.items():
-        own = index[:, start : start + math.prod(site.shape)].reshape(-1, *site.shape)
+        position = index[:, start : start + math.prod(site.shape)].reshape(-1, *site.shape)
         start += math.prod(site.shape)
         if site.discrete:
-            points[name] = jnp.asarray(site.states, site.dtype)[own]
+            points[name] = jnp.asarray(site.states, site.dtype)[position]
             continue
         low, high = (jnp.broadcast_to(jnp.clip(end, *site.bounds), site.shape) for end in span[name])
         widths[name] = (high - low) / cells
-        points[name] = low + (own + 0.5) * widths[name]
-        outer = ((own == 0) & (low > site.bounds[0])) | ((own == cells - 1) & (high < site.bounds[1]))
+        points[name] = low + (position + 0.5) * widths[name]
+        outer = ((position == 0) & (low > site.bounds[0])) | ((position == cells - 1) & (high < site.bounds[1]))
         edge = edge | outer.reshape(len(index), -1).any(1)
     return points, widths, edge
 
 
 class GridState(NamedTuple):
     belief: PointBelief
+
+
+class Kernel(NamedTuple):
+    probabilities: Float[Array, "previous next"]
+    narrow: Bool[Array, " previous"]
+    """The cells from which the transition is too narrow for the grid to resolve."""
 
 
 class GridFilter:
@@ -109,82 +126,108 @@ class GridFilter:
         dynamics: Dynamics,
         scheme: Grid,
         values: Values,
-        span: Mapping[str, Any],
+        span: Span,
         settings: Sequence[Mapping[str, Array]],
     ) -> None:
         self.dynamics, self.values = dynamics, values
         self.points, self.widths, self.edge = mesh(dynamics.state, cells_along(scheme, dynamics.state), span)
         self.kernels = [self.kernel(controls) for controls in settings]
 
-    def chance(self, p: Any, previous: Mapping[str, Array] | None, cell: Mapping[str, Array]) -> tuple[Array, Array]:
+    def log_transition(
+        self, p: Reader, previous: Mapping[str, Array] | None, cell: Mapping[str, Array]
+    ) -> tuple[Float[Array, ""], Bool[Array, ""]]:
         """The log probability of landing in a cell, and whether the move is too narrow for the grid to resolve."""
-        trace, logs, narrow = self.dynamics.run(p, previous, NO_KEY, cell), jnp.zeros(()), jnp.zeros((), bool)
+        trace = self.dynamics.run(p, previous, NO_KEY, cell)
+        logs, narrow = jnp.zeros(()), jnp.zeros((), bool)
         for name, value in cell.items():
             law = trace[name]["fn"]
-            own = jnp.where(law.support(value), law.log_prob(value), -jnp.inf)
+            log_density = jnp.where(law.support(value), law.log_prob(value), -jnp.inf)
+            log_mass = log_density
             if name in self.widths:
-                width, (mean, sd) = self.widths[name], _moments(law)
+                width = self.widths[name]
+                mean, sd = _moments(law)
                 if law.event_shape:
-                    own = own + jnp.log(width).sum()
+                    log_mass = log_density + jnp.log(width).sum()
                 else:
-                    own = jnp.where(sd < POINT_LIKE * width, log(1 - abs(value - mean) / width), own + jnp.log(width))
-                narrow = narrow | ((sd > 0) & (sd < 0.7 * width)).any()
-            logs = logs + own.sum()
+                    point_like = sd < POINT_LIKE * width
+                    log_share = log(1 - jnp.abs(value - mean) / width)
+                    log_mass = jnp.where(point_like, log_share, log_density + jnp.log(width))
+                narrow = narrow | ((sd > 0) & (sd < RESOLVED * width)).any()
+            logs = logs + log_mass.sum()
         return logs, narrow
 
-    def kernel(self, controls: Mapping[str, Array]) -> tuple[Array, Array]:
-        """(previous, next) probabilities, and from which cells the move is too narrow."""
+    def kernel(self, controls: Mapping[str, Array]) -> Kernel:
         p = self.dynamics.reader(self.values, controls)
-        logs, narrow = jax.vmap(lambda previous: jax.vmap(lambda cell: self.chance(p, previous, cell))(self.points))(
-            self.points
-        )
-        return softmax(logs, axis=1), narrow[:, 0]
 
-    def moves(self, controls: Mapping[str, Array], mix: Array) -> list[tuple[Array, Array, Array]]:
+        def from_cell(previous: Mapping[str, Array]) -> tuple[Array, Array]:
+            return jax.vmap(lambda cell: self.log_transition(p, previous, cell))(self.points)
+
+        logs, narrow = jax.vmap(from_cell)(self.points)
+        return Kernel(softmax(logs, axis=1), narrow[:, 0])
+
+    def weighted_kernels(
+        self, controls: Mapping[str, Array], mix: Float[Array, " setting"]
+    ) -> list[tuple[Numeric, Kernel]]:
         if not self.kernels:
-            return [(1.0, *self.kernel(controls))]
-        return [(mix[index], *kernel) for index, kernel in enumerate(self.kernels)]
+            return [(1.0, self.kernel(controls))]
+        return [(mix[index], kernel) for index, kernel in enumerate(self.kernels)]
 
     def start(self, key: Array) -> GridState:
         p = self.dynamics.reader(self.values)
-        return GridState(
-            PointBelief(
-                self.points, softmax(jax.vmap(lambda cell: self.chance(p, None, cell)[0])(self.points)), self.widths
-            )
-        )
+
+        def log_prior(cell: Mapping[str, Array]) -> Array:
+            log_mass, _ = self.log_transition(p, None, cell)
+            return log_mass
+
+        weights = softmax(jax.vmap(log_prior)(self.points))
+        return GridState(PointBelief(self.points, weights, self.widths))
 
     def advance(
-        self, mass: GridState, controls: Mapping[str, Array], mix: Array, readings: Mapping[str, Array], key: Array
+        self,
+        mass: GridState,
+        controls: Mapping[str, Array],
+        mix: Float[Array, " setting"],
+        readings: Mapping[str, Array],
+        key: Array,
     ) -> tuple[GridState, Update]:
-        moves, before = self.moves(controls, mix), mass.belief.weights
-        predicted = sum(share * (before @ kernel) for share, kernel, _ in moves)
+        kernels, before = self.weighted_kernels(controls, mix), mass.belief.weights
+        predicted = sum_of(share * (before @ kernel.probabilities) for share, kernel in kernels)
         p = self.dynamics.reader(self.values, controls)
-        logs = jax.vmap(
-            lambda cell: log_likelihood(
-                self.dynamics, self.dynamics.run(p, cell, NO_KEY, {**cell, **readings}), readings
-            )
-        )(self.points)
-        joint = log(predicted) + logs
-        filtered = PointBelief(self.points, softmax(joint), self.widths)
-        sharp = [(filtered.variance(name) < (0.7 * width) ** 2).any() for name, width in self.widths.items()]
-        health = {
-            "edge_mass": jnp.maximum(jnp.maximum(before, predicted), filtered.weights) @ self.edge,
-            "coarse": jnp.stack([sum(share * (before @ narrow) for share, _, narrow in moves) > 0.01, *sharp]).any(),
-        }
-        return GridState(filtered), Update(filtered._replace(weights=predicted), filtered, logsumexp(joint, 0), health)
+
+        def log_likelihood_at(cell: Mapping[str, Array]) -> Array:
+            trace = self.dynamics.run(p, cell, NO_KEY, {**cell, **readings})
+            return log_likelihood(self.dynamics, trace, readings)
+
+        log_likelihoods = jax.vmap(log_likelihood_at)(self.points)
+        log_joint = log(predicted) + log_likelihoods
+        filtered = PointBelief(self.points, softmax(log_joint), self.widths)
+
+        sharp = [(filtered.variance(name) < (RESOLVED * width) ** 2).any() for name, width in self.widths.items()]
+        edge_mass = jnp.maximum(jnp.maximum(before, predicted), filtered.weights) @ self.edge
+        unresolved_mass = sum_of(share * (before @ kernel.narrow) for share, kernel in kernels)
+        coarse = jnp.stack([unresolved_mass > MOST_UNRESOLVED_MASS, *sharp]).any()
+        health: dict[str, Array] = {"edge_mass": edge_mass, "coarse": coarse}
+        update = Update(filtered._replace(weights=predicted), filtered, logsumexp(log_joint, 0), health)
+        return GridState(filtered), update
 
     def retreat(
-        self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array
-    ) -> Array:
+        self,
+        later: Float[Array, " cell"],
+        update: Update,
+        earlier: Update,
+        controls: Mapping[str, Array],
+        mix: Float[Array, " setting"],
+    ) -> Float[Array, " cell"]:
         """Smoothed weights one step back."""
         predicted = update.predicted.weights
         ratio = jnp.where(predicted > 0, later / jnp.where(predicted > 0, predicted, 1.0), 0.0)
-        return normalise(
-            earlier.filtered.weights * sum(share * (kernel @ ratio) for share, kernel, _ in self.moves(controls, mix))
-        )
+        kernels = self.weighted_kernels(controls, mix)
+        backward = sum_of(share * (kernel.probabilities @ ratio) for share, kernel in kernels)
+        return normalise(earlier.filtered.weights * backward)
 
 
-def _moments(law: Any) -> tuple[Array, Array]:
+def _moments(law: Distribution) -> tuple[Numeric, Array]:
+    """The mean and standard deviation. A distribution that has none counts as infinitely wide."""
     try:
         return law.mean, jnp.sqrt(jax.lax.stop_gradient(law.variance))
     except NotImplementedError:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jaxtyping import Float, UInt32
 
 from graphs.core.arrays import Array, peak
 from graphs.declare.parameters import Values
@@ -20,7 +21,7 @@ from graphs.inference.resampling import ancestors, uniforms_needed
 
 class ParticleState(NamedTuple):
     belief: PointBelief
-    log_weights: Array
+    log_weights: Float[Array, " particle"]
     """Normalised; kept beside the weights, which may have underflowed."""
 
 
@@ -30,7 +31,7 @@ class ParticleFilter:
     scheme: Particles
     values: Values
 
-    def keys(self, key: Array) -> Array:
+    def keys(self, key: Array) -> UInt32[Array, "particle 2"]:
         """Threefry gives independent streams for any two different keys, so counting up is as good as splitting."""
         count = jnp.arange(self.scheme.particles, dtype=jnp.uint32)
         return jax.random.bits(key, (2,), jnp.uint32) + jnp.stack([jnp.zeros_like(count), count], axis=1)
@@ -38,25 +39,25 @@ class ParticleFilter:
     def start(self, key: Array) -> ParticleState:
         count, p = self.scheme.particles, self.dynamics.reader(self.values)
 
-        def sample(own: Array) -> dict[str, Array]:
-            return {name: jnp.asarray(entry["value"]) for name, entry in self.dynamics.run(p, None, own, {}).items()}
+        def sample(particle_key: Array) -> dict[str, Array]:
+            trace = self.dynamics.run(p, None, particle_key, {})
+            return {name: jnp.asarray(entry["value"]) for name, entry in trace.items()}
 
-        return ParticleState(
-            PointBelief(jax.vmap(sample)(self.keys(key)), jnp.full(count, 1 / count), {}),
-            jnp.full(count, -math.log(count)),
-        )
+        points = jax.vmap(sample)(self.keys(key))
+        belief = PointBelief(points, jnp.full(count, 1 / count), {})
+        return ParticleState(belief, jnp.full(count, -math.log(count)))
 
     def advance(
         self,
         current: ParticleState,
         controls: Mapping[str, Array],
-        mix: Array,
+        mix: Float[Array, " setting"],
         readings: Mapping[str, Array],
         key: Array,
     ) -> tuple[ParticleState, Update]:
         dynamics, scheme, count = self.dynamics, self.scheme, self.scheme.particles
-        choosing, moving = jax.random.split(key)
-        uniforms = jax.random.uniform(choosing, (uniforms_needed(scheme.resampling, count),))
+        resampling_key, transition_key = jax.random.split(key)
+        uniforms = jax.random.uniform(resampling_key, (uniforms_needed(scheme.resampling, count),))
         due = (scheme.threshold == 1) | ((current.belief.weights**2).sum() * scheme.threshold * count > 1)
         chosen = jax.lax.cond(
             due,
@@ -66,25 +67,25 @@ class ParticleFilter:
         before = jnp.where(due, -math.log(count), current.log_weights)
         p = dynamics.reader(self.values, controls)
 
-        def move(previous: dict[str, Array], own: Array) -> tuple[dict[str, Array], Array]:
-            trace = dynamics.run(p, previous, own, readings)
-            return {name: jnp.asarray(trace[name]["value"]) for name in dynamics.hidden}, log_likelihood(
-                dynamics, trace, readings
-            )
+        def move(previous: dict[str, Array], particle_key: Array) -> tuple[dict[str, Array], Array]:
+            trace = dynamics.run(p, previous, particle_key, readings)
+            hidden: dict[str, Array] = {name: jnp.asarray(trace[name]["value"]) for name in dynamics.hidden}
+            return hidden, log_likelihood(dynamics, trace, readings)
 
-        points, logs = jax.vmap(move)(
-            {name: own[chosen] for name, own in current.belief.points.items()}, self.keys(moving)
-        )
+        resampled = {name: particles[chosen] for name, particles in current.belief.points.items()}
+        points, logs = jax.vmap(move)(resampled, self.keys(transition_key))
         shift = peak(before + logs, 0)
         scaled = jnp.exp(before + logs - shift)
-        log_predictive, weights = jnp.log(scaled.sum()) + shift[0], scaled / scaled.sum()
+        log_predictive = jnp.log(scaled.sum()) + shift[0]
+        weights = scaled / scaled.sum()
         state = {name: points[name].astype(current.belief.points[name].dtype) for name in dynamics.state}
+        # Copies of a particle lie together, so each change between neighbours starts a distinct one.
         changes = [
-            (own[1:] != own[:-1]).reshape(count - 1, -1).any(1)
-            for name, own in state.items()
+            (particles[1:] != particles[:-1]).reshape(count - 1, -1).any(1)
+            for name, particles in state.items()
             if not dynamics.state[name].discrete and count > 1
         ]
-        health = {
+        health: dict[str, Array] = {
             "ess": 1 / (weights**2).sum(),
             "distinct": 1 + jnp.stack(changes).any(0).sum() if changes else jnp.array(count),
         }
@@ -93,7 +94,12 @@ class ParticleFilter:
         return ParticleState(PointBelief(state, weights, {}), before + logs - log_predictive), update
 
     def retreat(
-        self, later: Array, update: Update, earlier: Update, controls: Mapping[str, Array], mix: Array
-    ) -> Array:
+        self,
+        later: Float[Array, " particle"],
+        update: Update,
+        earlier: Update,
+        controls: Mapping[str, Array],
+        mix: Float[Array, " setting"],
+    ) -> Float[Array, " particle"]:
         """Smoothed weights one step back: each particle gets the weight of its descendants."""
         return jnp.zeros_like(later).at[update.backward].add(later)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Shaped
 
 from graphs.core.arrays import Array
 from graphs.core.errors import unknown
@@ -16,7 +17,7 @@ from graphs.inference.posterior import Posterior, label_states, rows
 
 
 class WeightedPosterior(Posterior):
-    """`points[name]` is (case, step, point, ...) and `weights` is (case, step, point); `steps` is None without time.
+    """Weighted points for each case and step; `steps` is None without time.
 
     A site with several numbers has one row for each, labelled `component`.
     """
@@ -25,11 +26,11 @@ class WeightedPosterior(Posterior):
         self,
         method: str,
         index: pd.Index | None,
-        log_evidence: Array,
+        log_evidence: Float[Array, " case"] | None,
         diagnostics: dict[str, Array],
         sites: Mapping[str, Site],
-        points: Mapping[str, Array],
-        weights: Array,
+        points: Mapping[str, Shaped[Array, " case #step point ..."]],
+        weights: Float[Array, "case step point"],
         steps: int | None = None,
     ) -> None:
         super().__init__(method, index, log_evidence, diagnostics)
@@ -44,7 +45,7 @@ class WeightedPosterior(Posterior):
     def __contains__(self, name: object) -> bool:
         return name in self.points
 
-    def hidden(self, name: str) -> Array:
+    def hidden(self, name: str) -> Bool[Array, " row"]:
         return np.ones(self.weights[..., 0].size * int(np.prod(self.sites[name].shape)), bool)
 
     def __getitem__(self, name: str) -> Any:
@@ -52,15 +53,14 @@ class WeightedPosterior(Posterior):
             raise unknown("hidden site", name, self)
         site, count = self.sites[name], self.weights.shape[-1]
         components = int(np.prod(site.shape))
-        own = self.points[name].reshape(*self.points[name].shape[:3], components)
-        points = np.broadcast_to(own, (*self.weights.shape, components)).swapaxes(2, 3).reshape(-1, count)
+        by_component = self.points[name].reshape(*self.points[name].shape[:3], components)
+        points = np.broadcast_to(by_component, (*self.weights.shape, components)).swapaxes(2, 3).reshape(-1, count)
         weights = self.weights.reshape(-1, count)
         index = rows(self.index, self.steps)
         if site.shape:
             weights, index = weights.repeat(components, axis=0), rows(index, components, "component")
         if not site.states:
-            return Weighted(
-                index, points.astype(float, copy=False), weights, self.method == "exact" and not site.discrete
-            )
+            on_grid = self.method == "exact" and not site.discrete
+            return Weighted(index, points.astype(float, copy=False), weights, smooth=on_grid)
         probabilities = np.array([(weights * (points == state)).sum(1) for state in site.states])
         return label_states(pd.Index(site.states), probabilities, index, name)

@@ -7,22 +7,23 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool, Float, Shaped
 from numpyro import diagnostics, handlers
 from numpyro.distributions.transforms import biject_to
 from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, init_to_sample
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
-from graphs.core.arrays import Array, float64, logsumexp, softmax, to_numpy
+from graphs.core.arrays import Array, float64, logsumexp, softmax, sum_of, to_numpy
 from graphs.core.errors import ModelError, check_count, unknown
 from graphs.core.limits import check_memory
 from graphs.declare.programs import Site, running, sites_of
-from graphs.inference.continuous.grid_filter import Grid, dimensions, discrete_states, mesh
+from graphs.inference.continuous.grid_filter import Grid, Span, dimensions, discrete_states, mesh
 from graphs.inference.continuous.posterior import WeightedPosterior
 from graphs.inference.discrete.sampling import Importance
 from graphs.inference.evidence import is_blank, row_name
@@ -30,11 +31,37 @@ from graphs.inference.problem import MOST_SAMPLES, MOST_SEED
 
 CELLS_BY_DIMENSIONS = {0: 1, 1: 2000, 2: 200, 3: 50}
 MOST_POINTS = 4_000_000
-ZOOMS = 12
+MOST_DISCRETE_STATES = 4096
 LARGEST_R_HAT = 1.02
+PILOT_SAMPLES = 2000
+PILOT_QUANTILES = (0.002, 0.998)
+"""The first grid spans these quantiles of the pilot's draws from the prior."""
+LARGEST_PILOT_VALUE = 1e12
+ZOOMS = 12
+NEGLIGIBLE_WEIGHT = 1e-12
+"""As a share of the largest weight."""
+LEAST_FILL = 0.7
+"""A grid frames the posterior once zooming in would keep more than this share of each axis."""
+LEAST_VARIANCE_IN_CELLS = 0.5
 
-Result = tuple[dict[str, Array], Array, Array, dict[str, Array]]
-"""Points by site, their weights, the log evidence and diagnostics."""
+
+class Result(NamedTuple):
+    """The posterior of one case. NUTS gives no log evidence."""
+
+    points: dict[str, Shaped[Array, "point ..."]]
+    weights: Float[Array, " point"]
+    log_evidence: Float[Array, ""] | None
+    diagnostics: dict[str, Array]
+
+
+class GridEvaluation(NamedTuple):
+    points: dict[str, Shaped[Array, "point ..."]]
+    """Unconstrained."""
+    widths: dict[str, Array]
+    edge: Bool[Array, " point"]
+    values: dict[str, Shaped[Array, "point ..."]]
+    """Constrained, with the deterministic sites."""
+    log_mass: Float[Array, " point"]
 
 
 @dataclass(frozen=True)
@@ -54,7 +81,7 @@ class Nuts:
         check_count("seed", self.seed, MOST_SEED, least=0)
 
 
-def is_program(model: Any) -> bool:
+def is_program(model: object) -> bool:
     return inspect.isfunction(model) or isinstance(model, functools.partial | handlers.Messenger)
 
 
@@ -66,7 +93,8 @@ class Program:
         accepted = inspect.signature(function).parameters
         arguments = {name: value for name, value in evidence.items() if name in accepted}
         arguments = {
-            name: np.asarray(own) if isinstance(own, list | pd.Series) else own for name, own in arguments.items()
+            name: np.asarray(value) if isinstance(value, list | pd.Series) else value
+            for name, value in arguments.items()
         }
         bare = functools.partial(function, **arguments)
         with running("the program"):
@@ -86,7 +114,9 @@ class Program:
 
     @property
     def schemes(self) -> dict[str, type]:
-        small = dimensions(self.latent) in CELLS_BY_DIMENSIONS and 0 < discrete_states(self.latent) <= 4096
+        small = (
+            dimensions(self.latent) in CELLS_BY_DIMENSIONS and 0 < discrete_states(self.latent) <= MOST_DISCRETE_STATES
+        )
         chains = dimensions(self.latent) and all(site.states for site in self.latent.values() if site.discrete)
         return ({"exact": Grid} if small else {}) | ({"nuts": Nuts} if chains else {}) | {"importance": Importance}
 
@@ -98,16 +128,16 @@ class Program:
     def importance(self, scheme: Importance) -> Result:
         def sample(key: Array) -> tuple[dict[str, Array], Array]:
             logs, trace = compute_log_probs(handlers.seed(self.model, key), (), {}, {})
-            return {name: trace[name]["value"] for name in self.reported}, sum(
-                logs[n] for n in logs if n not in self.latent
-            ) + 0.0
+            values = {name: trace[name]["value"] for name in self.reported}
+            log_weight = sum_of(logs[name] for name in logs if name not in self.latent)
+            return values, log_weight + 0.0  # a float even if nothing is observed
 
         self.room(scheme.samples)
-        points, logs = to_numpy(
-            jax.jit(jax.vmap(sample))(jax.random.split(jax.random.key(scheme.seed), scheme.samples))
-        )
-        weights = softmax(logs)
-        return points, weights, logsumexp(logs, 0) - math.log(scheme.samples), {"ess": 1 / (weights**2).sum()}
+        keys = jax.random.split(jax.random.key(scheme.seed), scheme.samples)
+        points, log_weights = to_numpy(jax.jit(jax.vmap(sample))(keys))
+        weights = softmax(log_weights)
+        log_evidence = logsumexp(log_weights, 0) - math.log(scheme.samples)
+        return Result(points, weights, log_evidence, {"ess": 1 / (weights**2).sum()})
 
     def nuts(self, scheme: Nuts) -> Result:
         self.room(scheme.draws * scheme.chains)
@@ -124,82 +154,85 @@ class Program:
         field = "hmc_state.diverging" if mixed else "diverging"
         sampler.run(jax.random.key(scheme.seed), extra_fields=(field,))
         chains = to_numpy(sampler.get_samples(group_by_chain=True))
-        moving = [own for name, own in chains.items() if name in self.latent and not self.latent[name].discrete]
+        continuous = [draws for name, draws in chains.items() if name in self.latent and not self.latent[name].discrete]
         divergences = np.sum(sampler.get_extra_fields()[field])
-        r_hat = max(diagnostics.split_gelman_rubin(own).max() for own in moving)
+        r_hat = max(diagnostics.split_gelman_rubin(draws).max() for draws in continuous)
         health = {
-            "ess": min(diagnostics.effective_sample_size(own).min() for own in moving),
+            "ess": min(diagnostics.effective_sample_size(draws).min() for draws in continuous),
             "r_hat": r_hat,
             "divergences": np.asarray(divergences),
             "converged": np.asarray(r_hat < LARGEST_R_HAT),
         }
         count = scheme.draws * scheme.chains
-        return (
-            {name: own.reshape(count, *own.shape[2:]) for name, own in chains.items()},
-            np.full(count, 1 / count),
-            None,
-            health,
-        )
+        points = {name: draws.reshape(count, *draws.shape[2:]) for name, draws in chains.items()}
+        return Result(points, np.full(count, 1 / count), None, health)
 
     def grid(self, scheme: Grid) -> Result:
         """A grid over the unconstrained values, which zooms in or out until it frames the posterior."""
         count, discrete = dimensions(self.latent), discrete_states(self.latent)
-        cells = scheme.cells or max(
-            2, min(CELLS_BY_DIMENSIONS[count], int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1))))
-        )
+        affordable = int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1)))
+        cells = scheme.cells or max(2, min(CELLS_BY_DIMENSIONS[count], affordable))
         self.room(cells**count * discrete)
-        pilot = self.importance(Importance(2000))[0]
+        pilot = self.importance(Importance(PILOT_SAMPLES)).points
         free = {
             name: np.asarray(biject_to(self.example[name]["fn"].support).inv(pilot[name]))
             for name, site in self.latent.items()
             if not site.discrete
         }
-        axes = self.latent | {name: Site(own.shape[1:], float) for name, own in free.items()}
-        span = {
-            name: tuple(np.nanquantile(np.clip(own, -1e12, 1e12), [0.002, 0.998], axis=0)) for name, own in free.items()
-        }
+        axes = self.latent | {name: Site(draws.shape[1:], float) for name, draws in free.items()}
+        span: dict[str, tuple[Array, Array]] = {}
+        for name, draws in free.items():
+            clipped = np.clip(draws, -LARGEST_PILOT_VALUE, LARGEST_PILOT_VALUE)
+            low, high = np.nanquantile(clipped, PILOT_QUANTILES, axis=0)
+            span[name] = low, high
 
         @jax.jit
-        def evaluate(span: Any) -> Any:
+        def evaluate(span: Span) -> GridEvaluation:
             points, widths, edge = mesh(axes, cells, span)
 
             def at_point(point: dict[str, Array]) -> tuple[dict[str, Array], Array]:
-                own = {name: point[name] for name in free}
+                unconstrained = {name: point[name] for name in free}
                 model = handlers.condition(self.model, {name: point[name] for name in point if name not in free})
-                values = constrain_fn(model, (), {}, own, return_deterministic=True)
-                return point | values, -potential_energy(model, (), {}, own)
+                values = constrain_fn(model, (), {}, unconstrained, return_deterministic=True)
+                return point | values, -potential_energy(model, (), {}, unconstrained)
 
-            values, logs = jax.vmap(at_point)(points)
-            volume = sum(jnp.log(width).sum() for width in widths.values())
-            return points, widths, edge, values, jnp.where(jnp.isnan(logs), -jnp.inf, logs) + volume
+            values, log_density = jax.vmap(at_point)(points)
+            log_volume = sum(jnp.log(width).sum() for width in widths.values())
+            log_mass = jnp.where(jnp.isnan(log_density), -jnp.inf, log_density) + log_volume
+            return GridEvaluation(points, widths, edge, values, log_mass)
 
         for _ in range(ZOOMS):
-            points, widths, edge, values, logs = to_numpy(evaluate(span))
-            weights, framed = softmax(logs), True
-            heavy = weights > 1e-12 * weights.max()
+            grid = to_numpy(evaluate(span))
+            weights, framed = softmax(grid.log_mass), True
+            heavy = weights > NEGLIGIBLE_WEIGHT * weights.max()
             for name, (low, high) in span.items():
-                least, most, width = points[name][heavy].min(0), points[name][heavy].max(0), widths[name]
-                new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
-                new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
-                framed &= bool(
-                    (
-                        (new_low > low - 2 * width)
-                        & (new_high < high + 2 * width)
-                        & (new_high - new_low > 0.7 * (high - low))
-                    ).all()
-                )
-                span[name] = new_low, new_high
+                span[name], settled = _zoom(low, high, grid.points[name][heavy], grid.widths[name])
+                framed &= settled
             if framed:
                 break
-        spreads = [
-            weights @ ((points[n] - np.tensordot(weights, points[n], 1)) / widths[n]).reshape(len(weights), -1) ** 2
-            for n in free
-        ]
-        health = {
-            "edge_mass": np.asarray(weights @ edge),
-            "coarse": np.asarray(any((own < 0.5).any() for own in spreads)),
-        }
-        return {name: values[name] for name in self.reported}, weights, logsumexp(logs, 0), health
+
+        def variance_in_cells(name: str) -> Array:
+            mean = np.tensordot(weights, grid.points[name], 1)
+            deviations = (grid.points[name] - mean) / grid.widths[name]
+            return weights @ deviations.reshape(len(weights), -1) ** 2
+
+        coarse = any((variance_in_cells(name) < LEAST_VARIANCE_IN_CELLS).any() for name in free)
+        health: dict[str, Array] = {"edge_mass": np.asarray(weights @ grid.edge), "coarse": np.asarray(coarse)}
+        points = {name: grid.values[name] for name in self.reported}
+        return Result(points, weights, logsumexp(grid.log_mass, 0), health)
+
+
+def _zoom(low: Array, high: Array, heavy: Float[Array, "point ..."], width: Array) -> tuple[tuple[Array, Array], bool]:
+    """One site's next span, and whether the present one already frames the points that carry weight.
+
+    An end that those points reach moves outwards; any other closes in on them.
+    """
+    least, most = heavy.min(0), heavy.max(0)
+    new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
+    new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
+    contained = (new_low > low - 2 * width) & (new_high < high + 2 * width)
+    filled = new_high - new_low > LEAST_FILL * (high - low)
+    return (new_low, new_high), bool((contained & filled).all())
 
 
 def programs(function: Callable, evidence: Any) -> list[Program]:
@@ -217,13 +250,19 @@ def programs(function: Callable, evidence: Any) -> list[Program]:
 
 
 @float64
-def infer_program(function: Callable, evidence: Any, scheme: Any) -> WeightedPosterior:
-    cases, index = programs(function, evidence), evidence.index if isinstance(evidence, pd.DataFrame) else None
+def infer_program(function: Callable, evidence: Any, scheme: Grid | Nuts | Importance) -> WeightedPosterior:
+    cases = programs(function, evidence)
+    index = evidence.index if isinstance(evidence, pd.DataFrame) else None
     if any(case.latent.keys() != cases[0].latent.keys() for case in cases):
         raise ModelError("For a NumPyro program, every row of a table must observe the same sites.")
     if not cases[0].latent:
         raise ModelError("The program has no unobserved sample site to infer.")
-    engine: Any = {"exact": Program.grid, "nuts": Program.nuts, "importance": Program.importance}[scheme.name]
+    engines: dict[str, Callable[..., Result]] = {
+        "exact": Program.grid,
+        "nuts": Program.nuts,
+        "importance": Program.importance,
+    }
+    engine = engines[scheme.name]
     with running("the program"):
         results = [engine(case, scheme) for case in cases]
     points, weights, log_evidence, health = jax.tree.map(lambda *parts: np.stack(parts), *results)
@@ -232,5 +271,5 @@ def infer_program(function: Callable, evidence: Any, scheme: Any) -> WeightedPos
             f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, "
             "at every point tried."
         )
-    points = {name: own[:, None] for name, own in points.items()}
+    points = {name: values[:, None] for name, values in points.items()}
     return WeightedPosterior(scheme.name, index, log_evidence, health, cases[0].sites, points, weights[:, None])

@@ -19,6 +19,15 @@ Axes = tuple[int, ...]
 SMALL = 300
 """Below this many products, one call of `einsum` costs less than arranging a matrix product."""
 LONG_CASE_AXIS = 48
+DENSE_RATIO = 4
+"""A matrix product is dense when it has more than this many multiplications for each number read or written."""
+CASES = -1
+"""The number that stands for the case axis."""
+
+
+def _letter(axis: int) -> str:
+    """The `einsum` subscript of an axis: a to z, then from A on."""
+    return chr(ord("a") + axis) if axis < 26 else chr(ord("A") + axis - 26)
 
 
 @dataclass(frozen=True)
@@ -48,7 +57,7 @@ class Contraction:
     @cached_property
     def subscripts(self) -> str:
         def letters(axes: Axes) -> str:
-            return "".join(chr(ord("a") + axis) if axis < 26 else chr(ord("A") + axis - 26) for axis in axes) + "..."
+            return "".join(_letter(axis) for axis in axes) + "..."
 
         return f"{','.join(map(letters, self.operands))}->{letters(self.result)}"
 
@@ -78,17 +87,19 @@ class Contraction:
         if len(arrays) == 1:
             return total(self.aligned(arrays)[0], self.summed)
         left, right = self.operands
-        for side, (own, other) in enumerate(((left, right), (right, left))):
-            if alone := [place for place, axis in enumerate(own) if axis not in (*other, *self.result)]:
+        for side, (axes, other) in enumerate(((left, right), (right, left))):
+            if alone := [place for place, axis in enumerate(axes) if axis not in (*other, *self.result)]:
                 scopes, reduced = list(self.operands), list(arrays)
-                scopes[side] = tuple(axis for place, axis in enumerate(own) if place not in alone)
+                scopes[side] = tuple(axis for place, axis in enumerate(axes) if place not in alone)
                 reduced[side] = total(arrays[side], alone)
                 return Contraction.of(scopes, self.result, dict(enumerate(self.sizes)))._written_out(*reduced)
         long = math.prod(self.sizes[axis] for axis in self.summed) > LONGEST_SUM
         if long and min(array.shape[-1] for array in arrays) == 1 and not self.matrix.stacked:
             return self.matrix(*arrays)
         views = self.aligned(arrays)
-        return total(dot(views[0], views[1], self.summed[-1]), self.summed[:-1]) if self.summed else views[0] * views[1]
+        if not self.summed:
+            return views[0] * views[1]
+        return total(dot(views[0], views[1], self.summed[-1]), self.summed[:-1])
 
     def eager(self, *arrays: Array) -> Array:
         if len(arrays) == 1:
@@ -107,8 +118,10 @@ class Contraction:
 
     def resized(self, *arrays: Array) -> Array:
         """For one case whose operands have fewer states than were planned for."""
-        sizes = dict(zip(chain(*self.operands), chain(*(array.shape[:-1] for array in arrays)), strict=True))
-        return _shared(self.operands, self.result, tuple(map(sizes.get, range(len(sizes))))).for_one_case(*arrays)
+        lengths = chain(*(array.shape[:-1] for array in arrays))
+        size_of = dict(zip(chain(*self.operands), lengths, strict=True))
+        sizes = tuple(map(size_of.get, range(len(size_of))))
+        return _shared(self.operands, self.result, sizes).for_one_case(*arrays)
 
     @cached_property
     def matrix(self) -> MatrixProduct:
@@ -127,6 +140,15 @@ class Arrangement(NamedTuple):
         return (array.sum(self.summed) if self.summed else array).transpose(self.order).reshape(self.shape)
 
 
+class Recipe(NamedTuple):
+    """How to arrange the operands as matrices, and the shape and order that turn their product into the result."""
+
+    first: Arrangement
+    second: Arrangement
+    shape: Axes
+    order: Axes
+
+
 class MatrixProduct:
     """A pairwise contraction arranged as a stack of matrix products, for BLAS."""
 
@@ -136,35 +158,39 @@ class MatrixProduct:
         self.stacked = [axis for axis in left if axis in right and axis in self.result]
         self.inner = [axis for axis in left if axis in right and axis not in self.result]
         self.outer = [
-            [a for a in own if a not in other and a in self.result] for own, other in ((left, right), (right, left))
+            [axis for axis in axes if axis not in other and axis in self.result]
+            for axes, other in ((left, right), (right, left))
         ]
         rows, columns, inner = (self.extent(group) for group in (*self.outer, self.inner))
-        self.dense = rows * columns * inner > 4 * (rows * columns + rows * inner + columns * inner)
-        self.recipes: dict[tuple[int, bool], tuple] = {}
+        self.dense = rows * columns * inner > DENSE_RATIO * (rows * columns + rows * inner + columns * inner)
+        self.recipes: dict[tuple[int, bool], Recipe] = {}
 
     def extent(self, group: Sequence[int]) -> int:
         return math.prod(self.sizes[axis] for axis in group)
 
     def arrangement(self, side: int, groups: Sequence[Sequence[int]]) -> Arrangement:
-        """One axis a group, where the number -1 stands for the cases. Axes in no group are summed out."""
+        """One axis a group, which may include `CASES`. Axes in no group are summed out."""
         wanted = [axis for group in groups for axis in group]
-        axes = [axis for axis in (*self.axes[side], -1) if axis in wanted or axis < 0]
+        axes = [axis for axis in (*self.axes[side], CASES) if axis in wanted or axis == CASES]
         return Arrangement(
             tuple(place for place, axis in enumerate(self.axes[side]) if axis not in wanted),
-            tuple(map(axes.index, dict.fromkeys([*wanted, -1]))),
-            tuple(-1 if -1 in group else self.extent(group) for group in groups),
+            tuple(map(axes.index, dict.fromkeys([*wanted, CASES]))),
+            tuple(-1 if CASES in group else self.extent(group) for group in groups),
         )
 
-    def recipe(self, narrow: int, shared: bool) -> tuple[Arrangement, Arrangement, Axes, Axes]:
+    def recipe(self, narrow: int, shared: bool) -> Recipe:
         """For both operands and the result. An operand that all cases share lets them join the other's columns."""
-        rows, columns = self.outer[narrow], [*self.outer[1 - narrow], *[-1] * shared]
-        stacked = [*[-1] * (not shared), *self.stacked]
+        rows, columns, stacked = self.outer[narrow], self.outer[1 - narrow], self.stacked
+        if shared:
+            columns = [*columns, CASES]
+        else:
+            stacked = [CASES, *stacked]
         made = [*stacked, *rows, *columns]
-        return (
+        return Recipe(
             self.arrangement(narrow, (stacked, rows, self.inner)),
             self.arrangement(1 - narrow, (stacked, self.inner, columns)),
-            tuple(-1 if axis < 0 else self.sizes[axis] for axis in made),
-            tuple(made.index(axis) for axis in (*self.result, -1)),
+            tuple(-1 if axis == CASES else self.sizes[axis] for axis in made),
+            tuple(made.index(axis) for axis in (*self.result, CASES)),
         )
 
     def __call__(self, left: Array, right: Array) -> Array:

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
-from typing import Any
+from typing import Any, NamedTuple
 
 from graphs.inference.discrete.contraction import Contraction
 
@@ -21,7 +21,13 @@ Scope = tuple[Hashable, ...]
 
 MOST_NEIGHBOURS_SCORED = 40
 WORTH_MORE_TRIES = 20_000
+TOO_COSTLY_TO_RETRY = 2**34
 TRIES = 8
+MOST_JITTER = 1.6
+"""A retry multiplies each variable's fill-in by a random factor from 1 to this."""
+PARTNERS_CONSIDERED = 8
+LONG_HEAP = 64
+"""From this many tensors on, the smallest is joined with the next smallest, without a search."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +48,16 @@ class Plan:
     """The most numbers held at once, for one case."""
 
 
+class Ordering(NamedTuple):
+    order: list[Hashable]
+    cost: int
+    """The total size of the cliques."""
+
+
 def elimination_order(
     scopes: Sequence[Scope], sizes: Mapping[Any, int], jitter: random.Random | None = None
-) -> tuple[list[Hashable], int]:
-    """Greedy weighted min-fill; returns the order and the total size of its cliques."""
+) -> Ordering:
+    """Greedy weighted min-fill."""
     names = list(dict.fromkeys(variable for scope in scopes for variable in scope))
     number = {name: index for index, name in enumerate(names)}
     size = [sizes[name] for name in names]
@@ -54,7 +66,7 @@ def elimination_order(
         for a, b in combinations(map(number.__getitem__, scope), 2):
             neighbours[a].add(b)
             neighbours[b].add(a)
-    noise = [jitter.uniform(1, 1.6) if jitter else 1.0 for _ in names]
+    noise = [jitter.uniform(1, MOST_JITTER) if jitter else 1.0 for _ in names]
 
     def score(variable: int) -> tuple[float, float]:
         around = neighbours[variable]
@@ -87,15 +99,15 @@ def elimination_order(
         for other in changed:
             scores[other] = score(other)
             heapq.heappush(heap, (scores[other], other))
-    return order, cost
+    return Ordering(order, cost)
 
 
 def best_order(scopes: Sequence[Scope], sizes: Mapping[Any, int]) -> list[Hashable]:
-    order, cost = elimination_order(scopes, sizes)
-    if WORTH_MORE_TRIES < cost < 2**34:
+    best = elimination_order(scopes, sizes)
+    if WORTH_MORE_TRIES < best.cost < TOO_COSTLY_TO_RETRY:
         tries = [elimination_order(scopes, sizes, random.Random(seed)) for seed in range(TRIES)]
-        order, cost = min([(order, cost), *tries], key=lambda found: found[1])
-    return order
+        best = min([best, *tries], key=lambda ordering: ordering.cost)
+    return best.order
 
 
 class _Builder:
@@ -125,31 +137,43 @@ class _Builder:
         left, right = self.scopes[a], self.scopes[b]
         for variable in left + right:
             self.holders[variable].difference_update((a, b))
-        shared = [v for v in left if v in right]
+        shared = [variable for variable in left if variable in right]
+        only_left = [variable for variable in left if variable not in right]
+        only_right = [variable for variable in right if variable not in left]
         # This order is the one that a stacked matrix product leaves behind.
-        union = shared + [v for v in left if v not in right] + [v for v in right if v not in left]
+        union = shared + only_left + only_right
         joined = self.emit((a, b), tuple(variable for variable in union if self.holders[variable]))
         for variable in self.scopes[joined]:
             self.holders[variable].add(joined)
         self.joins[joined] = (a, b)
         return joined
 
+    def cheapest_partner(self, tensor: int, candidates: list[tuple[int, int]]) -> tuple[int, int]:
+        """Of (size, tensor) candidates, the one whose product with this tensor is smallest."""
+        variables = set(self.scopes[tensor])
+
+        def product_size(candidate: tuple[int, int]) -> int:
+            size, other = candidate
+            return size * math.prod(self.sizes[variable] for variable in variables - set(self.scopes[other]))
+
+        return min(candidates, key=product_size)
+
     def join_all(self, tensors: set[int]) -> int:
         """Absorb each tensor into the smallest that covers it, then join the rest, smallest first."""
         heap = sorted((self.size(tensor), tensor) for tensor in tensors)
         while len(heap) > 1:
             _, small = heapq.heappop(heap)
-            own = set(self.scopes[small])
-            nearby = heapq.nsmallest(8, heap) if len(heap) < 64 else heap[:1]
-            partner = min(nearby, key=lambda e: e[0] * math.prod(self.sizes[v] for v in own - set(self.scopes[e[1]])))
-            if partner == heap[0]:
+            candidates = heapq.nsmallest(PARTNERS_CONSIDERED, heap) if len(heap) < LONG_HEAP else heap[:1]
+            size, partner = self.cheapest_partner(small, candidates)
+            if (size, partner) == heap[0]:
                 heapq.heappop(heap)
             else:
-                heap.remove(partner)
+                heap.remove((size, partner))
                 heapq.heapify(heap)
-            joined = self.join(small, partner[1])
+            joined = self.join(small, partner)
             heapq.heappush(heap, (self.size(joined), joined))
-        return heap[0][1]
+        _, root = heap[0]
+        return root
 
     def grow_tree(self) -> int:
         for variable in best_order(self.scopes, self.sizes):
@@ -165,7 +189,8 @@ class _Builder:
             for child, sibling in ((a, b), (b, a)):
                 operands = (*outside[parent], sibling)
                 reach = {variable for tensor in operands for variable in self.scopes[tensor]}
-                outside[child] = (self.emit(operands, tuple(v for v in self.scopes[child] if v in reach)),)
+                scope = tuple(variable for variable in self.scopes[child] if variable in reach)
+                outside[child] = (self.emit(operands, scope),)
         return outside
 
     def finish(self, total: int, answers: list[int]) -> Plan:
@@ -178,13 +203,16 @@ class _Builder:
                         last_use[operand] = tensor
                         needed.add(operand)
         kept = [tensor for tensor in self.operands if tensor in needed]
-        place = {index: index for index in range(self.factors)} | {t: self.factors + i for i, t in enumerate(kept)}
+        place = {tensor: index for index, tensor in enumerate([*range(self.factors), *kept])}
         steps, held, most = [], 0, 1
         for tensor in kept:
             operands = self.operands[tensor]
             released = [operand for operand in operands if last_use.get(operand) == tensor]
-            contraction = Contraction.of([self.scopes[o] for o in operands], self.scopes[tensor], self.sizes)
-            steps.append(Step(contraction, tuple(map(place.__getitem__, operands)), tuple(place[o] for o in released)))
+            scopes = [self.scopes[operand] for operand in operands]
+            contraction = Contraction.of(scopes, self.scopes[tensor], self.sizes)
+            operand_places = tuple(place[operand] for operand in operands)
+            released_places = tuple(place[operand] for operand in released)
+            steps.append(Step(contraction, operand_places, released_places))
             held += self.size(tensor)
             most = max(most, held + contraction.cells)
             held -= sum(self.size(operand) for operand in released if operand >= self.factors)

@@ -8,13 +8,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from graphs.core.arrays import Array, folded, largest_change, namespace, normalise, product, repeat, softmax, total
+from jaxtyping import Bool, Float
+
+from graphs.core.arrays import (
+    Array,
+    Numeric,
+    folded,
+    largest_change,
+    namespace,
+    normalise,
+    product,
+    repeat,
+    softmax,
+    sum_of,
+    total,
+)
 from graphs.core.compiling import positive_log, stored, stored_with_slope
 from graphs.inference.discrete.sum_product import Factor, expect
 
 FLOOR = 1e-16
 SKIP_BELOW = math.exp(-8)
 MOST_MULTIPLIED = 8
+EARLY_SWEEPS = 4
+ALWAYS_RUN = 2
+"""Of the early sweeps, this many are never skipped."""
 
 Block = Sequence[Factor]
 """Likelihoods over separate variables, whose expectations are multiplied before the floor is added."""
@@ -29,7 +46,7 @@ class HiddenVariable(NamedTuple):
     evidence: Sequence[Block] = ()
     shared: float = 0.0
     """The share of the log likelihood that other sites also count in the free energy."""
-    listening: Sequence[Array] | None = None
+    listening: Sequence[Bool[Array, " #case"]] | None = None
     """For each backward message, the cases that use it; None for all."""
 
 
@@ -37,40 +54,54 @@ def floored_log(array: Array) -> Array:
     return positive_log(array + FLOOR)
 
 
-def averaged(beliefs: Mapping[Any, Array], variable: Any, block: Block) -> Array:
+def averaged(beliefs: Mapping[Any, Array], variable: Any, block: Block) -> Float[Array, " state *case"]:
     """A block's message to one variable."""
     return stored_with_slope(product(expect(factor, beliefs, [variable]) for factor in block))
 
 
-def root(array: Array, degree: Array) -> Array:
+def root(array: Array, degree: Numeric) -> Array:
     xp = namespace(array)
     return xp.sqrt(xp.sqrt(array)) if isinstance(degree, int) and degree == 4 else array ** (1 / degree)
 
 
+class _Progress(NamedTuple):
+    """The state of the early sweeps."""
+
+    beliefs: list[Float[Array, " state *case"]]
+    sweeps: int
+    energy: Float[Array, " *case"]
+    gain: Float[Array, " *case"]
+
+
 @dataclass(frozen=True)
 class MessagePassing:
-    """Beliefs are a list with one (state, case...) array a site, in the order in which sites are visited."""
+    """Beliefs are a list with one array a site, in the order in which sites are visited."""
 
     sweeps: int = 16
-    tau: Array = 4
-    erp: Array = 4
+    tau: Numeric = 4
+    erp: Numeric = 4
     skip: bool = True
 
-    def flatten(self, beliefs: Sequence[Array]) -> list[Array]:
+    def flatten(self, beliefs: Sequence[Float[Array, " state *case"]]) -> list[Float[Array, " state *case"]]:
         return [normalise(root(belief + FLOOR, self.erp)) for belief in beliefs]
 
-    def moved(self, now: Array, target: Array, messages: int) -> Array:
-        """`now · (target / now^messages)^(1/tau)`, which at SPM's `tau` needs no division."""
+    def moved(self, belief: Array, target: Array, messages: Numeric) -> Array:
+        """`belief · (target / belief^messages)^(1/tau)`, which at SPM's `tau` needs no division."""
         if isinstance(self.tau, int) and self.tau == 4:
-            return root(target * now ** (4 - messages), 4)
-        return now * root(target / now**messages, self.tau)
+            return root(target * belief ** (4 - messages), 4)
+        return belief * root(target / belief**messages, self.tau)
 
-    def sweep(self, sites: Sequence[HiddenVariable], old: Sequence[Array], scored: bool) -> tuple[list[Array], Array]:
+    def sweep(
+        self, sites: Sequence[HiddenVariable], old: Sequence[Float[Array, " state *case"]], scored: bool
+    ) -> tuple[list[Float[Array, " state *case"]], Float[Array, " *case"]]:
         """Visit each site once. The negative free energy is summed only if `scored`."""
         beliefs = {site.variable: belief for site, belief in zip(sites, old, strict=True)}
-        xp, energy, terms = namespace(list(old)), 0.0, []
+        xp = namespace(list(old))
+        energy: Any = 0.0  # an array once a site is scored
+        log_terms = []  # (weight, argument) pairs, each of which adds weight · log(argument) to the energy
         for site in sites:
-            now, message = beliefs[site.variable], functools.partial(averaged, beliefs, site.variable)
+            belief = beliefs[site.variable]
+            message = functools.partial(averaged, beliefs, site.variable)
             priors = [message([factor]) for factor in (site.forward, *site.backward)]
             likelihoods = list(map(message, site.evidence))
             heard = [True] * len(site.backward) if site.listening is None else site.listening
@@ -79,40 +110,47 @@ class MessagePassing:
                 # Logarithms cost most of a sweep, and a product of so few terms cannot underflow.
                 likelihood = product(term + FLOOR for term in likelihoods)
                 target = product(prior + FLOOR for prior in priors) * likelihood**messages
-                growth = target / (now + FLOOR) ** messages
-                weights = self.moved(now + FLOOR, target, messages)
+                growth = target / (belief + FLOOR) ** messages
+                weights = self.moved(belief + FLOOR, target, messages)
                 beliefs[site.variable] = weights / total(weights, 0)
-                terms += [
-                    (now / 2, growth),
-                    *([(-site.shared * now, likelihood)] if site.shared and likelihoods else []),
-                ]
+                log_terms.append((belief / 2, growth))
+                if site.shared and likelihoods:
+                    log_terms.append((-site.shared * belief, likelihood))
             else:
-                evidence = sum(map(floored_log, likelihoods))
-                pull = sum(weight * floored_log(prior) for weight, prior in zip([1, *heard], priors, strict=True))
-                gradient = pull + messages * (evidence - floored_log(now))
-                beliefs[site.variable] = softmax(floored_log(now) + gradient / self.tau)
-                energy = energy + total(now * (gradient / 2 - site.shared * evidence), 0)
-        if scored and terms:
+                log_likelihood = sum_of(map(floored_log, likelihoods))
+                weighted_priors = zip([1, *heard], priors, strict=True)
+                log_prior = sum_of(weight * floored_log(prior) for weight, prior in weighted_priors)
+                gradient = log_prior + messages * (log_likelihood - floored_log(belief))
+                beliefs[site.variable] = softmax(floored_log(belief) + gradient / self.tau)
+                energy = energy + total(belief * (gradient / 2 - site.shared * log_likelihood), 0)
+        if scored and log_terms:
             # One logarithm over all sites, which XLA vectorises as it does not many small ones.
-            weight, argument = map(xp.concatenate, zip(*(xp.broadcast_arrays(*term) for term in terms), strict=True))
+            pairs = [xp.broadcast_arrays(*term) for term in log_terms]
+            weight, argument = map(xp.concatenate, zip(*pairs, strict=True))
             energy = energy + folded(weight * positive_log(argument))
         return list(beliefs.values()), energy
 
-    def run(self, sites: Sequence[HiddenVariable], beliefs: Sequence[Array]) -> tuple[list[Array], Array, Array]:
+    def run(
+        self, sites: Sequence[HiddenVariable], beliefs: Sequence[Float[Array, " state *case"]]
+    ) -> tuple[list[Float[Array, " state *case"]], Float[Array, " *case"], Float[Array, " *case"]]:
         """All sweeps; returns the beliefs, the last sweep's negative free energy, and its largest change."""
         xp = namespace(list(beliefs))
-        state, early = list(beliefs), min(4, self.sweeps - 1) if self.skip else 0
+        early = min(EARLY_SWEEPS, self.sweeps - 1) if self.skip else 0
 
-        def early_sweep(progress: tuple) -> tuple:
+        def early_sweep(old: _Progress) -> _Progress:
             # SPM skips the third and the fourth sweep when the last one gained almost nothing.
-            old, count, energy, gain = progress
-            runs = (count < 2) | (gain > SKIP_BELOW)
-            new, reached = self.sweep(sites, old, scored=True)
-            reached = xp.where(runs, reached, energy)
-            return [xp.where(runs, a, b) for a, b in zip(new, old, strict=True)], count + 1, reached, reached - energy
+            runs = (old.sweeps < ALWAYS_RUN) | (old.gain > SKIP_BELOW)
+            swept, swept_energy = self.sweep(sites, old.beliefs, scored=True)
+            energy = xp.where(runs, swept_energy, old.energy)
+            kept = [xp.where(runs, after, before) for after, before in zip(swept, old.beliefs, strict=True)]
+            return _Progress(kept, old.sweeps + 1, energy, energy - old.energy)
 
-        zeros = xp.zeros(state[0].shape[1:])
-        state = repeat(early_sweep, (state, 0, zeros, zeros), early)[0]
-        state = repeat(lambda now: self.sweep(sites, now, scored=False)[0], state, self.sweeps - early - 1)
+        def unscored_sweep(old: list[Array]) -> list[Array]:
+            swept, _ = self.sweep(sites, old, scored=False)
+            return swept
+
+        zeros = xp.zeros(beliefs[0].shape[1:])
+        state = repeat(early_sweep, _Progress(list(beliefs), 0, zeros, zeros), early).beliefs
+        state = repeat(unscored_sweep, state, self.sweeps - early - 1)
         final, energy = self.sweep(sites, state, scored=True)
         return list(map(stored, final)), stored(energy), largest_change(final, state)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import jax
 import numpy as np
+from jaxtyping import Bool
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError
@@ -21,6 +22,7 @@ from graphs.inference.problem import Beliefs, Problem, Scheme
 
 CELLS_A_CHUNK = 2**21
 """Cases are solved in chunks of about this many numbers, which bounds memory and keeps it near the cache."""
+MOST_VALUES_SHOWN = 20
 
 
 def pose(network: Network, evidence: Evidence) -> Problem:
@@ -43,13 +45,14 @@ def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Sch
         beliefs = replace(solve(problem.select(slice(start, start + count))), messages=None)
         return jax.tree.map(lambda array: np.broadcast_to(array, (*array.shape[:-1], count)), beliefs)
 
-    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", MOST_NUMBERS // (size * cells)))
+    at_once = MOST_NUMBERS // (size * cells)
+    chunks = list(on_all_cores(solve_from, range(0, cases, size), "solving cases", at_once))
     return jax.tree.map(lambda *parts: np.concatenate(parts, axis=-1), *chunks)
 
 
-def impossible(problem: Problem) -> Array:
+def impossible(problem: Problem) -> Bool[Array, " #case"]:
     """Cases whose evidence has probability 0, which an approximation would answer regardless."""
-    positive = all(table.min() > 0 for key, table in problem.tables.items())
+    positive = all(table.min() > 0 for table in problem.tables.values())
     if positive and all(logs.min() > -np.inf for logs in problem.signals.values()):
         return np.zeros(1, bool)
     try:
@@ -59,7 +62,7 @@ def impossible(problem: Problem) -> Array:
         return in_chunks(Loopy(iterations=10).solve, problem, Loopy()).log_evidence == -np.inf
 
 
-def refuse_impossible(flags: Array, network: Network, evidence: Evidence) -> None:
+def refuse_impossible(flags: Bool[Array, " #case"], network: Network, evidence: Evidence) -> None:
     if not flags.any():
         return
     case, blueprint = int(np.argmax(flags)), network.blueprint
@@ -69,7 +72,7 @@ def refuse_impossible(flags: Array, network: Network, evidence: Evidence) -> Non
         for step, value in enumerate(series[:, case % series.shape[1]])
         if (value >= 0 if name in blueprint.sizes else not np.isnan(value))
     ]
-    shown = ", ".join(stated[:20]) + (", ..." if len(stated) > 20 else "")
+    shown = ", ".join(stated[:MOST_VALUES_SHOWN]) + (", ..." if len(stated) > MOST_VALUES_SHOWN else "")
     others = f" So is that in {flags.sum() - 1} more rows." if flags.sum() > 1 else ""
     raise ModelError(
         f"The evidence{evidence.row(case)} is impossible: the model gives probability 0 to {shown}.{others}"

@@ -8,12 +8,25 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import networkx as nx
 import numpy as np
+from jaxtyping import Float
 
-from graphs.core.arrays import LOG_OF_ZERO, Array, log, namespace, normalise, product, repeat, softmax, total
+from graphs.core.arrays import (
+    LOG_OF_ZERO,
+    Array,
+    Numeric,
+    log,
+    namespace,
+    normalise,
+    product,
+    repeat,
+    softmax,
+    sum_of,
+    total,
+)
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Blueprint, Scope
 from graphs.inference.discrete.contraction import Contraction
@@ -21,6 +34,16 @@ from graphs.inference.discrete.sum_product import Factor, outer
 from graphs.inference.problem import Beliefs, Problem, Scheme, check_iterations, collect
 
 MOST_CELLS = 2**20
+TOLERANCE = 1e-3
+"""The scheme has converged if its last sweep moved no action's probability by more than this."""
+
+
+class Choice(NamedTuple):
+    """The approximate posterior at the moment of choice."""
+
+    belief: Float[Array, "hidden case"]
+    action: Float[Array, "action case"]
+    precision: Float[Array, " case"]
 
 
 def roles(blueprint: Blueprint) -> tuple[list[str], str, list[str]]:
@@ -50,48 +73,53 @@ class Round:
         self.scope = tuple((name, 0) for name in (*self.hidden, self.decision, *self.outcomes))
         self.shape = self.blueprint.shape(self.scope)
         families = self.blueprint.slice(0)
-        tables = {f.node.name: Factor(f.scope, problem.tables[f.key][0]) for f in families if f.node.kind != "input"}
-        self.prior = normalise(
-            product(self.spread(problem.factor(f)) for f in families if f.node.name in self.hidden) * self.ones()
-        )[:, 0, 0]
+        tables = {
+            family.node.name: Factor(family.scope, problem.tables[family.key][0])
+            for family in families
+            if family.node.kind != "input"
+        }
+        hidden_factors = (problem.factor(family) for family in families if family.node.name in self.hidden)
+        self.prior = normalise(product(map(self.spread, hidden_factors)) * self.ones())[:, 0, 0]
         self.likelihood = product(self.spread(tables[name]) for name in self.outcomes) * self.ones()
-        utility: Array = sum(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
-        wanted = self.xp.exp(utility - utility.max((1, 2), keepdims=True))
+        utility = sum_of(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
+        preference = self.xp.exp(utility - utility.max((1, 2), keepdims=True))
         weight = self.prior if goals_follow_belief else self.xp.ones_like(self.prior) / len(self.prior)
-        self.log_goals = log(weight, LOG_OF_ZERO)[:, None, None] + log(
-            wanted / wanted.sum((1, 2), keepdims=True), LOG_OF_ZERO
-        )
+        log_weight = log(weight, LOG_OF_ZERO)[:, None, None]
+        self.log_goals = log_weight + log(preference / preference.sum((1, 2), keepdims=True), LOG_OF_ZERO)
         self.value = total(self.likelihood * (self.log_goals - log(self.likelihood, at_zero=0.0)), 2)
 
-    def ones(self) -> Array:
+    def ones(self) -> Float[Array, "hidden action outcome 1"]:
         cut = len(self.hidden)
         return np.ones((math.prod(self.shape[:cut]), self.shape[cut], math.prod(self.shape[cut + 1 :]), 1))
 
-    def spread(self, factor: Factor) -> Array:
+    def spread(self, factor: Factor) -> Float[Array, "hidden action outcome case"]:
         sizes = dict(zip(self.scope, self.shape, strict=True))
         (view,) = Contraction.of([factor.scope], self.scope, sizes).aligned([factor.values])
         return (view * np.ones((*self.shape, 1))).reshape(*self.ones().shape[:-1], -1)
 
-    def marginal(self, joint: Array, scope: Scope) -> Array:
-        """From a (hidden, action, outcome, case) joint."""
+    def marginal(self, joint: Float[Array, "hidden action outcome case"], scope: Scope) -> Float[Array, "*scope case"]:
         axes = [*range(len(self.scope)), ...]
         return self.xp.einsum(joint.reshape(*self.shape, -1), axes, [*map(self.scope.index, scope), ...])
 
-    def deliberate(self, shape: Array, rate: Array, sweeps: int, optimism: float) -> tuple[Array, Array, Array]:
-        """The belief at the choice, the probability of each action, and the precision."""
+    def deliberate(self, shape: Numeric, rate: Numeric, sweeps: int, optimism: float) -> Choice:
+        """Update the belief, the probability of each action and the precision in turn."""
 
-        def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            _, action, precision = state
-            belief = softmax(log(self.prior) + optimism * precision * total(self.value * action, 1))
-            worth = total(self.value * belief[:, None], 0)
-            action = softmax(shape / (rate - total(action * worth, 0)) * worth)
-            return belief, action, shape / (rate - total(action * worth, 0))
+        def sweep(old: Choice) -> Choice:
+            belief = softmax(log(self.prior) + optimism * old.precision * total(self.value * old.action, 1))
+            action_value = total(self.value * belief[:, None], 0)
+
+            def expected_precision(action: Array) -> Array:
+                return shape / (rate - total(action * action_value, 0))
+
+            action = softmax(expected_precision(old.action) * action_value)
+            return Choice(belief, action, expected_precision(action))
 
         zeros = self.xp.zeros(np.broadcast_shapes(self.value.shape[-1:], np.shape(shape), np.shape(rate)))
-        return repeat(sweep, (self.prior + zeros, zeros + np.zeros((self.value.shape[1], 1)), zeros), sweeps)
+        start = Choice(self.prior + zeros, zeros + np.zeros((self.value.shape[1], 1)), zeros)
+        return repeat(sweep, start, sweeps)
 
-    def allowed(self, masks: dict[str, Array]) -> Array:
-        """(action, outcome, case) from each node's (state, case) mask."""
+    def allowed(self, masks: dict[str, Float[Array, " state #case"]]) -> Float[Array, "action outcome case"]:
+        """The joint mask of the decision and the outcomes."""
         vectors = [
             masks.get(name, np.ones((self.blueprint.sizes[name], 1))) for name in (self.decision, *self.outcomes)
         ]
@@ -101,12 +129,12 @@ class Round:
     def reconsider(
         self,
         choice: tuple[Array, Array, Array],
-        allowed: Array,
-        shape: Array,
-        rate: Array,
+        allowed: Float[Array, "action outcome case"],
+        shape: Numeric,
+        rate: Numeric,
         sweeps: int,
         optimism: float,
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Float[Array, "hidden case"], Float[Array, " case"]]:
         """The belief and the precision after the outcome."""
         belief, action, precision = choice
         routes = self.likelihood * allowed
@@ -119,7 +147,10 @@ class Round:
             return after, shape / (rate - weight * total(after * goal, 0)), self.xp.ones_like(weight)
 
         taken = total(action * allowed.max(1), 0) + 0 * precision
-        return repeat(sweep, (belief + 0 * taken, precision + 0 * taken, taken), sweeps)[:2]
+        # Adding zeros broadcasts the start to the shape that each sweep returns.
+        start = (belief + 0 * taken, precision + 0 * taken, taken)
+        belief, precision, _ = repeat(sweep, start, sweeps)
+        return belief, precision
 
 
 @dataclass(frozen=True)
@@ -143,10 +174,10 @@ class Optimistic(Scheme):
         allowed = game.allowed({name: mask[0] for name, mask in problem.seen.items()})
         choice = game.deliberate(self.shape, self.rate, self.sweeps, 1.0)
         after, _ = game.reconsider(choice, allowed, self.shape, self.rate, self.sweeps, 1.0)
-        weights = game.xp.where(allowed.sum((0, 1)) == 1, after, choice[0])
-        joint = weights[:, None, None] * game.likelihood * allowed * choice[1][:, None]
+        weights = game.xp.where(allowed.sum((0, 1)) == 1, after, choice.belief)
+        joint = weights[:, None, None] * game.likelihood * allowed * choice.action[:, None]
         joint = game.xp.where(allowed.sum((0, 1)) == 1, after[:, None, None] * allowed, joint / joint.sum((0, 1, 2)))
         exact = product(game.spread(problem.factor(family)) for family in problem.families()).sum((0, 1, 2))
         earlier = game.deliberate(self.shape, self.rate, max(self.sweeps - 1, 1), 1.0)
-        settled = abs(earlier[1] - choice[1]).max(0) <= 1e-3
+        settled = game.xp.abs(earlier.action - choice.action).max(0) <= TOLERANCE
         return collect(problem, families, lambda scope: game.marginal(joint, scope), log(exact), converged=settled)

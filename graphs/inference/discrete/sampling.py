@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from jaxtyping import Float, Int
 
 from graphs.core.arrays import Array, draw, log, logsumexp, softmax, stack
 from graphs.core.errors import check_count
@@ -19,17 +20,17 @@ from graphs.inference.resampling import FEW_PARTICLES, ancestors, check_resampli
 
 
 class WeightedSamples:
-    """Weighted samples as (case, sample). All cases share the random numbers, so none depends on another."""
+    """Weighted samples of each case. All cases share the random numbers, so none depends on another."""
 
     def __init__(self, problem: Problem, samples: int, seed: int) -> None:
         self.problem, self.samples, self.rng = problem, samples, np.random.default_rng(seed)
         self.cases = np.arange(problem.cases)[:, None]
-        self.states: dict[Variable, Array] = {}
+        self.states: dict[Variable, Int[Array, "#case sample"]] = {}
         self.log_weights = np.zeros((problem.cases, samples))
-        self.lineage: list[tuple[dict[Variable, Array], Array]] = []
+        self.lineage: list[tuple[dict[Variable, Array], Int[Array, "case sample"]]] = []
         self.least_ess = np.full(problem.cases, float(samples))
 
-    def cell(self, scope: Scope) -> Array:
+    def cell(self, scope: Scope) -> Int[Array, "#case #sample"]:
         """The flat index of each sample's states in a table over the scope."""
         index = np.zeros((1, 1), int)
         for variable in scope:
@@ -40,13 +41,14 @@ class WeightedSamples:
         problem = self.problem
         if family.key in problem.signals:
             logs = at(problem.signals[family.key], family.step)
-            self.log_weights += logs.reshape(-1, logs.shape[-1])[self.cell(family.scope), self.cases % logs.shape[-1]]
+            by_cell = logs.reshape(-1, logs.shape[-1])
+            self.log_weights += by_cell[self.cell(family.scope), self.cases % logs.shape[-1]]
         elif family.node.kind in DISCRETE:
-            table = problem.factor(family).values
-            by_state = np.moveaxis(table, -2, 0).reshape(table.shape[-2], -1)
-            allowed = by_state.take(
-                self.cell(family.scope[:-1]) * table.shape[-1] + self.cases % table.shape[-1], axis=1
-            )
+            table = np.asarray(problem.factor(family).values)
+            *_, states, cases = table.shape
+            by_state = np.moveaxis(table, -2, 0).reshape(states, -1)
+            columns = self.cell(family.scope[:-1]) * cases + self.cases % cases
+            allowed = by_state.take(columns, axis=1)
             self.states[family.scope[-1]] = draw(allowed, self.rng.random(self.samples))
             if family.node.name in problem.seen:
                 self.log_weights += log(allowed.sum(0))
@@ -59,34 +61,36 @@ class WeightedSamples:
         self.least_ess = np.minimum(self.least_ess, self.ess)
 
     def resample(self, step: int, resampling: str, threshold: float) -> None:
-        """Carry on with what the next step needs, and set the rest aside with the way back to it."""
-        uniforms, chosen = (
-            self.rng.random(uniforms_needed(resampling, self.samples)),
-            np.tile(np.arange(self.samples), (len(self.cases), 1)),
-        )
-        for case in np.flatnonzero((self.ess < threshold * self.samples) | (threshold == 1)):
+        """Resample the variables that the next step reads, and keep the rest with their ancestors for `trace_back`."""
+        uniforms = self.rng.random(uniforms_needed(resampling, self.samples))
+        chosen = np.tile(np.arange(self.samples), (len(self.cases), 1))
+        due = (self.ess < threshold * self.samples) | (threshold == 1)
+        for case in np.flatnonzero(due):
             chosen[case] = ancestors(resampling, self.weights[case], uniforms)
             self.log_weights[case] = self.log_evidence(self.log_weights[case : case + 1])
         self.lineage.append((self.states, chosen))
         blueprint = self.problem.blueprint
-        self.states = self.copied(
-            {v: own for v, own in self.states.items() if v == blueprint.variable(v[0], step)}, chosen
-        )
+        current = {
+            (name, when): codes
+            for (name, when), codes in self.states.items()
+            if (name, when) == blueprint.variable(name, step)
+        }
+        self.states = self.copied(current, chosen)
 
-    def copied(self, states: dict[Variable, Array], chosen: Array) -> dict[Variable, Array]:
-        return {variable: own[self.cases % len(own), chosen] for variable, own in states.items()}
+    def copied(self, states: dict[Variable, Array], chosen: Int[Array, "case sample"]) -> dict[Variable, Array]:
+        return {variable: codes[self.cases % len(codes), chosen] for variable, codes in states.items()}
 
     def trace_back(self) -> None:
-        """Give each sample its whole past."""
-        chosen = np.arange(self.samples)
+        """Follow the ancestors back, so that each sample holds a whole trajectory."""
+        chosen: Array = np.arange(self.samples)
         for states, earlier in reversed(self.lineage):
             chosen = earlier[self.cases, chosen]
             self.states.update(self.copied(states, chosen))
 
-    def log_evidence(self, log_weights: Array) -> Array:
+    def log_evidence(self, log_weights: Float[Array, "case sample"]) -> Float[Array, " case"]:
         return logsumexp(log_weights, 1) - math.log(self.samples)
 
-    def belief(self, scope: Scope) -> Array:
+    def belief(self, scope: Scope) -> Float[Array, "*scope case"]:
         shape = (*self.problem.blueprint.shape(scope), len(self.cases))
         index = np.broadcast_to(self.cell(scope) * len(self.cases) + self.cases, self.weights.shape)
         return np.bincount(index.ravel(), self.weights.ravel(), math.prod(shape)).reshape(shape)
@@ -106,9 +110,9 @@ class Sampler(Scheme):
         return {"ess": draws.ess}
 
     def room(self, problem: Problem, samples: int) -> int:
-        needed = samples * (
-            2 * len(problem.blueprint.nodes) * problem.steps + 4 * max(problem.blueprint.sizes.values(), default=1)
-        )
+        variables = len(problem.blueprint.nodes) * problem.steps
+        most_states = max(problem.blueprint.sizes.values(), default=1)
+        needed = samples * (2 * variables + 4 * most_states)
         return check_memory(needed, f"{samples:,} samples of this network")
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
@@ -118,9 +122,8 @@ class Sampler(Scheme):
                 self.between_steps(draws, step - 1)
             draws.advance(step)
         draws.trace_back()
-        return collect(
-            problem, families, draws.belief, draws.log_evidence(draws.log_weights), **self.diagnostics(draws)
-        )
+        log_evidence = draws.log_evidence(draws.log_weights)
+        return collect(problem, families, draws.belief, log_evidence, **self.diagnostics(draws))
 
     def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
         blueprint, draws = problem.blueprint, self.draws(problem)
@@ -135,8 +138,12 @@ class Sampler(Scheme):
                     marginals[family.node.name].append(draws.belief(family.scope[-1:]))
                 if family.key in families:
                     joints[family.key].append(draws.belief(family.scope))
-        stacked = [{key: stack(series) for key, series in group.items()} for group in (marginals, joints)]
-        return Beliefs(stacked[0], stacked[1], draws.log_evidence(draws.log_weights), self.diagnostics(draws))
+        return Beliefs(
+            {name: stack(series) for name, series in marginals.items()},
+            {key: stack(series) for key, series in joints.items()},
+            draws.log_evidence(draws.log_weights),
+            self.diagnostics(draws),
+        )
 
 
 @dataclass(frozen=True)

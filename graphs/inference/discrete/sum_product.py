@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from jaxtyping import Float, Shaped
 
 from graphs.core.arrays import Array, dot, log, logsumexp, namespace, total
 from graphs.core.compiling import stored
@@ -21,7 +22,7 @@ class Factor(NamedTuple):
     """`values` has one axis a variable of the scope, then the cases."""
 
     scope: tuple
-    values: Array
+    values: Shaped[Array, "*scope case"]
 
 
 class Probabilities:
@@ -80,6 +81,10 @@ class Logarithms:
 
 
 Scale = type[Probabilities] | type[Logarithms]
+Method = Literal["in_logs", "traced", "eager", "for_one_case", "resized"]
+"""The name of a method of `Contraction`."""
+RELEASED = np.empty(0)
+"""Takes the place of a tensor that no later step reads, so that its memory is freed."""
 
 
 @lru_cache(maxsize=256)
@@ -110,13 +115,14 @@ def affordable(planned: Plan, cells: int = 0) -> Plan:
     return planned
 
 
-def execute(planned: Plan, arrays: Sequence[Array], method: str) -> tuple[Array, list[Array]]:
+def execute(planned: Plan, arrays: Sequence[Array], method: Method) -> tuple[Array, list[Array]]:
     """The total and the unnormalised answers, by one of a contraction's methods."""
     tensors: list[Array] = list(arrays)
     for step in planned.steps:
-        tensors.append(getattr(step.contraction, method)(*map(tensors.__getitem__, step.operands)))
+        contract = getattr(step.contraction, method)
+        tensors.append(contract(*map(tensors.__getitem__, step.operands)))
         for operand in step.released:
-            tensors[operand] = None
+            tensors[operand] = RELEASED
     return tensors[planned.total], [tensors[answer] for answer in planned.answers]
 
 
@@ -129,13 +135,15 @@ def on_possible_states(planned: Plan, factors: Sequence[Factor], queries: Sequen
         if scope and values.any():
             possible[scope[-1]] = np.flatnonzero(values.reshape(-1, values.shape[-2]).any(0))
 
-    def places(scope: Scope) -> tuple:
+    def places(scope: Scope) -> tuple[np.ndarray, ...]:
         return np.ix_(*(possible.get(variable, np.arange(sizes[variable])) for variable in scope))
 
     mass, narrow = execute(planned, [values[places(scope)] for scope, values in factors], "resized")
-    answers = [np.zeros((*map(sizes.__getitem__, query), 1)) for query in queries]
-    for answer, query, found in zip(answers, queries, narrow, strict=True):
-        answer[places(query)] = found
+    answers: list[Array] = []
+    for query, restricted in zip(queries, narrow, strict=True):
+        answer = np.zeros((*map(sizes.__getitem__, query), 1))
+        answer[places(query)] = restricted
+        answers.append(answer)
     return mass, answers
 
 
@@ -155,12 +163,12 @@ def sum_product(
     return execute(planned, arrays, "for_one_case")
 
 
-def spread(vector: Array, axis: int, axes: int) -> Array:
-    """A (state, case...) array placed on one axis of a factor with so many variables."""
+def spread(vector: Shaped[Array, " state *case"], axis: int, axes: int) -> Array:
+    """A vector placed on one axis of a factor with so many variables."""
     return vector.reshape(*[1] * axis, len(vector), *[1] * (axes - axis - 1), *vector.shape[1:])
 
 
-def expect(factor: Factor, beliefs: Mapping[Any, Array], keep: Sequence[Hashable] = ()) -> Array:
+def expect(factor: Factor, beliefs: Mapping[Any, Float[Array, " state *case"]], keep: Sequence[Hashable] = ()) -> Array:
     """Average a factor under independent beliefs about each variable that is not kept."""
     values, axes = factor.values, len(factor.scope)
     for axis in reversed(range(axes)):
@@ -170,15 +178,15 @@ def expect(factor: Factor, beliefs: Mapping[Any, Array], keep: Sequence[Hashable
     return values
 
 
-def outer(vectors: Sequence[Array]) -> Array:
-    """The joint distribution of independent (state, case...) beliefs."""
+def outer(vectors: Sequence[Float[Array, " _state *case"]]) -> Array:
+    """The joint distribution of independent beliefs, with one axis for each."""
     joint = np.ones(1)
     for axis, vector in enumerate(vectors):
         joint = joint * spread(vector, axis, len(vectors))
     return joint
 
 
-def flat_outer(vectors: Sequence[Array]) -> Array:
+def flat_outer(vectors: Sequence[Float[Array, " _state *case"]]) -> Float[Array, " joint_state *case"]:
     """`outer` with one axis for the joint state, which XLA loops over far faster than over many short ones."""
     joint = vectors[0]
     for vector in vectors[1:]:
