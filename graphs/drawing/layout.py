@@ -5,37 +5,57 @@ from __future__ import annotations
 import functools
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 import pygraphviz
+from jaxtyping import Float
 from matplotlib.font_manager import FontProperties
 from matplotlib.textpath import text_to_path
 
-from graphs.core.arrays import Array
 from graphs.drawing.sketch import Glyph, Sketch
 
 FONT, SMALL_FONT = 10.0, 7.5
 LINE, BAR_ROW, BAR_LENGTH = 12.0, 9.5, 36.0
 COLUMN_GAP, ROW_GAP, STEP_GAP = 26.0, 13.0, 44.0
 GRAPHVIZ_SHAPES = {"chance": "ellipse", "signal": "ellipse", "utility": "diamond"}
+POINTS_PER_INCH = 72
+SECOND_OUTLINE = 5
+"""How much larger a continuous node's outer outline is than its inner one."""
+ORDERING_PASSES, MOST_ROLES_ORDERED = 6, 40
+EDGE_LENGTH_POWER = 1.2
+"""Above 1, so that one long edge costs more than two short ones."""
+WIDEST_ASPECT, WIDEST = 2.2, 900
+"""A layout that exceeds both is turned to run from left to right."""
+
+Point = Float[np.ndarray, " 2"]
+Size = Float[np.ndarray, " 2"]
+"""Width and height."""
+
+
+class Route(NamedTuple):
+    """An edge: the control points of a cubic spline, and the tip of its arrow."""
+
+    spline: Float[np.ndarray, "point 2"]
+    tip: Point
 
 
 @dataclass
 class Placement:
-    centres: dict[str, Array]
-    sizes: dict[str, Array]
-    routes: dict[tuple[str, str], tuple[Array, Array]]
-    """For each edge, the control points of a cubic spline and the tip of its arrow."""
+    centres: dict[str, Point]
+    sizes: dict[str, Size]
+    routes: dict[tuple[str, str], Route]
 
 
 @functools.lru_cache(maxsize=4096)
 def text_width(text: str, size: float = FONT) -> float:
-    return text_to_path.get_text_width_height_descent(text, FontProperties(family="DejaVu Sans", size=size), False)[0]
+    font = FontProperties(family="DejaVu Sans", size=size)
+    width, _, _ = text_to_path.get_text_width_height_descent(text, font, ismath=False)
+    return width
 
 
-def glyph_size(glyph: Glyph) -> Array:
+def glyph_size(glyph: Glyph) -> Size:
     width, height = max(map(text_width, glyph.lines), default=0.0), LINE * len(glyph.lines)
     if glyph.bars:
         rows = max(text_width(state, SMALL_FONT) for state in glyph.bars) + BAR_LENGTH + 28
@@ -44,9 +64,8 @@ def glyph_size(glyph: Glyph) -> Array:
         return np.array([1.45 * width + 22, 2.4 * height + 10])
     if glyph.kind in ("chance", "signal"):
         tall = len(glyph.lines) > 1
-        return np.array([max(width * (1.3 if tall else 1.1) + 18, 34), 1.35 * height + 13]) + 5 * (
-            glyph.kind == "signal"
-        )
+        ellipse = np.array([max(width * (1.3 if tall else 1.1) + 18, 34), 1.35 * height + 13])
+        return ellipse + SECOND_OUTLINE if glyph.kind == "signal" else ellipse
     return np.array([width + 16, height + 12])
 
 
@@ -55,17 +74,18 @@ def row_order(roles: nx.Graph) -> list[str]:
 
     def length(order: list[str]) -> float:
         row = {role: index for index, role in enumerate(order)}
-        return sum(abs(row[a] - row[b]) ** 1.2 for a, b in roles.edges)
+        return sum(abs(row[a] - row[b]) ** EDGE_LENGTH_POWER for a, b in roles.edges)
 
     order = list(roles)
-    for _ in range(6 if len(order) <= 40 else 0):
+    for _ in range(ORDERING_PASSES if len(order) <= MOST_ROLES_ORDERED else 0):
         for role in roles:
             rest = [other for other in order if other != role]
-            order = min([order] + [[*rest[:place], role, *rest[place:]] for place in range(len(order))], key=length)
+            candidates = [[*rest[:place], role, *rest[place:]] for place in range(len(order))]
+            order = min([order, *candidates], key=length)
     return order
 
 
-def grid(sketch: Sketch, sizes: dict[str, Array]) -> dict[str, Array]:
+def grid(sketch: Sketch, sizes: dict[str, Size]) -> dict[str, Point]:
     """One row a role and time from left to right; within a step, parents stand left of their children."""
     graph, glyphs = sketch.graph, sketch.glyphs
     roles, within = nx.Graph(), nx.DiGraph()
@@ -81,26 +101,32 @@ def grid(sketch: Sketch, sizes: dict[str, Array]) -> dict[str, Array]:
     for glyph in glyphs.values():
         if glyph.kind == "decision" and glyph.step is not None and not within.out_degree(glyph.role):
             depth[glyph.role] = max(deepest, 1)  # it acts on the next step, so it stands just before it
-    column = {name: (-1 if g.step is None else g.step, depth[g.role]) for name, g in glyphs.items()}
-    x, edge, last = {}, 0.0, None
+    column = {name: (-1 if glyph.step is None else glyph.step, depth[glyph.role]) for name, glyph in glyphs.items()}
+    widths = {name: width for name, (width, _) in sizes.items()}
+    heights = {name: height for name, (_, height) in sizes.items()}
+    x, left, last_step = {}, 0.0, None
     for step, level in sorted(set(column.values())):
-        width = max(sizes[name][0] for name in glyphs if column[name] == (step, level))
-        edge += COLUMN_GAP if step == last else STEP_GAP
-        x[step, level], edge, last = edge + width / 2, edge + width, step
-    y, edge = {}, 0.0
+        width = max(widths[name] for name in glyphs if column[name] == (step, level))
+        left += COLUMN_GAP if step == last_step else STEP_GAP
+        x[step, level] = left + width / 2
+        left, last_step = left + width, step
+    y, top = {}, 0.0
     for role in row_order(roles):
-        height = max(sizes[name][1] for name, glyph in glyphs.items() if glyph.role == role)
-        y[role], edge = edge - height / 2, edge - height - ROW_GAP
+        height = max(heights[name] for name, glyph in glyphs.items() if glyph.role == role)
+        y[role] = top - height / 2
+        top = top - height - ROW_GAP
+    # A node outside time stands level with its children, or else below those already in its column.
     floor: dict[tuple[int, int], float] = defaultdict(lambda: np.inf)
     for name in reversed(list(nx.lexicographical_topological_sort(graph, key=str))):
         if glyphs[name].step is None:
+            role = glyphs[name].role
             wanted = np.mean([y[glyphs[child].role] for child in graph.successors(name)] or [0.0])
-            y[glyphs[name].role] = min(wanted, floor[column[name]] - sizes[name][1] / 2)
-            floor[column[name]] = y[glyphs[name].role] - sizes[name][1] / 2 - ROW_GAP
+            y[role] = min(wanted, floor[column[name]] - heights[name] / 2)
+            floor[column[name]] = y[role] - heights[name] / 2 - ROW_GAP
     return {name: np.array([x[column[name]], y[glyph.role]]) for name, glyph in glyphs.items()}
 
 
-def _points(text: str) -> Array:
+def _points(text: str) -> Float[np.ndarray, "point 2"]:
     return np.array([[float(number) for number in pair.split(",")[-2:]] for pair in text.split()])
 
 
@@ -114,28 +140,23 @@ def place(sketch: Sketch) -> Placement:
     for name, glyph in glyphs.items():
         shape = "box" if glyph.bars else GRAPHVIZ_SHAPES.get(glyph.kind, "box")
         spot = {"pos": "{:.2f},{:.2f}".format(*fixed[name])} if fixed else {}
-        width, height = sizes[name] / 72
+        width, height = sizes[name] / POINTS_PER_INCH
         layered.add_node(number[name], shape=shape, width=width, height=height, fixedsize=True, label="", **spot)
     layered.add_edges_from([(number[a], number[b]) for a, b in sketch.graph.edges], arrowsize=0.7)
-    clusters: list[tuple[set[str], Any]] = [(set(glyphs), layered)]
+    clusters: list[tuple[set[str], pygraphviz.AGraph]] = [(set(glyphs), layered)]
     for members in sorted(map(set, sketch.plates.values()), key=len, reverse=True):
         around = next(cluster for held, cluster in reversed(clusters) if members <= held)
-        clusters.append(
-            (
-                members,
-                around.add_subgraph(
-                    [number[name] for name in glyphs if name in members], f"cluster{len(clusters)}", margin=24
-                ),
-            )
-        )
+        nodes = [number[name] for name in glyphs if name in members]
+        clusters.append((members, around.add_subgraph(nodes, f"cluster{len(clusters)}", margin=24)))
     layered.layout("nop" if fixed else "dot")
     if not fixed:
         *_, width, height = map(float, layered.graph_attr["bb"].split(","))
-        if width > 2.2 * height and width > 900:
-            layered.graph_attr.update(rankdir="LR", nodesep=0.14, ranksep=height / 72 / 6)
+        if width > WIDEST_ASPECT * height and width > WIDEST:
+            layered.graph_attr.update(rankdir="LR", nodesep=0.14, ranksep=height / POINTS_PER_INCH / 6)
             layered.layout("dot")
     routes = {}
     for a, b in sketch.graph.edges:
         tip, *spline = _points(layered.get_edge(number[a], number[b]).attr["pos"])
-        routes[a, b] = np.array(spline), tip
-    return Placement({name: _points(layered.get_node(number[name]).attr["pos"])[0] for name in glyphs}, sizes, routes)
+        routes[a, b] = Route(np.array(spline), tip)
+    centres = {name: _points(layered.get_node(number[name]).attr["pos"])[0] for name in glyphs}
+    return Placement(centres, sizes, routes)

@@ -1,5 +1,7 @@
 """One look for every picture, applied without touching matplotlib's global settings."""
 
+from __future__ import annotations
+
 import io
 import os
 from contextlib import AbstractContextManager
@@ -8,6 +10,7 @@ from typing import Any
 
 import matplotlib as mpl
 from cycler import cycler
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from graphs.core.errors import unknown
@@ -18,6 +21,7 @@ BLUE, ORANGE, GREEN, RED, PINK, SKY = "#0072B2", "#E69F00", "#009E73", "#D55E00"
 INK, GREY, SHADE = "#22272e", "#6e7781", "#d5dae0"
 PALETTE = (BLUE, ORANGE, GREEN, RED, PINK, SKY, INK, GREY)
 FORMATS = (".svg", ".png", ".pdf")
+DPI = 160
 MOST_PIXELS = 12_000
 
 SETTINGS: Any = {
@@ -40,7 +44,7 @@ SETTINGS: Any = {
 }
 
 
-def styled() -> AbstractContextManager:
+def styled() -> AbstractContextManager[None]:
     return mpl.rc_context(SETTINGS)
 
 
@@ -52,14 +56,14 @@ def image_format(path: str | os.PathLike[str]) -> str:
 
 def image_bytes(figure: Figure, kind: str) -> bytes:
     """Without dates, so that the same picture gives the same bytes."""
-    metadata: Any = {
+    metadata: dict[str, dict[str, object]] = {
         "svg": {"Date": None, "Creator": None, "Description": figure.get_label() or None},
         "pdf": {"CreationDate": None},
-    }.get(kind)
+    }
     buffer = io.BytesIO()
     with styled():
-        dpi = min(160, MOST_PIXELS / max(figure.get_size_inches()))
-        figure.savefig(buffer, format=kind, dpi=dpi, metadata=metadata, facecolor="white")
+        dpi = min(DPI, MOST_PIXELS / max(figure.get_size_inches()))
+        figure.savefig(buffer, format=kind, dpi=dpi, metadata=metadata.get(kind), facecolor="white")
     return buffer.getvalue()
 
 
@@ -71,7 +75,7 @@ def save(figure: Figure, path: str | os.PathLike[str] | None) -> Figure:
     return figure
 
 
-def log_axis(axis: Any) -> None:
+def log_axis(axis: Axis) -> None:
     """Plain tick labels; matplotlib's own for a log scale are written as mathematics."""
     axis.set_major_formatter(lambda value, _: f"{value:g}")
     axis.set_minor_formatter(lambda value, _: "")

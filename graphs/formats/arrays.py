@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float, Int
 
 from graphs.agents.active_inference.mind import ActiveInference
 from graphs.agents.agent import Agent
@@ -15,37 +16,37 @@ from graphs.core.errors import ModelError
 from graphs.declare.learning import Counts
 from graphs.declare.network import Network
 from graphs.declare.nodes import first, previous
-from graphs.declare.parameters import Parameter
+from graphs.declare.parameters import Parameter, Reader
 from graphs.inference.discrete.marginal import Marginal
 
 Arrays = Sequence[Array] | None
 
 
-def as_table(letter: str, array: Array) -> Array:
+def as_table(letter: str, array: Float[Array, " state *parents"]) -> Float[np.ndarray, "*parents state"]:
     """SPM's axes, with the node's states first, as ours: normalised, and with the states last."""
-    return np.moveaxis(array if letter == "C" else normalise(array), 0, -1)
+    return np.moveaxis(np.asarray(array if letter == "C" else normalise(array)), 0, -1)
 
 
 def from_arrays(
     *,
-    V: Array,
+    V: Int[Array, "policy move factor"],
     A: Arrays = None,
     B: Arrays = None,
     C: Arrays = None,
     D: Arrays = None,
-    E: Array = None,
+    E: Float[Array, " policy"] | None = None,
     a: Arrays = None,
     b: Arrays = None,
     d: Arrays = None,
-    e: Array = None,
+    e: Float[Array, " policy"] | None = None,
     alpha: float = 512.0,
     beta: float = 1.0,
     eta: float = 1.0,
     zeta: float = 3.0,
     tau: float = 4,
     erp: float = 4,
-    factors: Mapping[str, Sequence[Any]] | None = None,
-    outcomes: Mapping[str, Sequence[Any]] | None = None,
+    factors: Mapping[str, Sequence[Hashable]] | None = None,
+    outcomes: Mapping[str, Sequence[Hashable]] | None = None,
 ) -> Agent:
     """An active-inference agent from SPM's arrays, numbered from 0.
 
@@ -111,7 +112,7 @@ def from_arrays(
         if timed and "step" not in beliefs.blueprint.nodes:
             beliefs.input("step", range(steps))
 
-        def preference(p: Any, name: str = f"C{g + 1}", timed: bool = timed) -> Array:
+        def preference(p: Reader, name: str = f"C{g + 1}", timed: bool = timed) -> Array:
             return jnp.asarray(getattr(p, name))[jnp.asarray(p.step, int) if timed else 0]
 
         beliefs.utility(f"{outcome}_preference", preference, parents=[outcome, *["step"] * timed])
@@ -127,7 +128,7 @@ def from_arrays(
     return Agent(network("world", {}), beliefs, mind)
 
 
-def _checked(name: str, array: Array) -> Array:
+def _checked(name: str, array: Array) -> np.ndarray:
     numbers = np.asarray(array, dtype=float)
     if not np.isfinite(numbers).all() or (name[0] != "C" and (numbers < 0).any()):
         raise ModelError(f"{name} holds NaN, infinity or a negative number.")

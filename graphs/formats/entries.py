@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from jaxtyping import Float
 
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, unknown
@@ -25,15 +26,15 @@ class Entry:
     kind: Kind
     states: Sequence[str] = ()
     parents: Sequence[str] = ()
-    numbers: Array = None
+    numbers: Float[Array, " entry"] | None = None
     """Flat: the node's own states vary fastest, then its last parent."""
 
     def rows(self) -> list[str]:
-        rows = np.reshape(self.numbers, (-1, len(self.states) or 1)).tolist()
+        rows = np.reshape(np.asarray(self.numbers), (-1, len(self.states) or 1)).tolist()
         return [" ".join(map(repr, row)) for row in rows]
 
 
-def parse_numbers(words: Iterable[str], name: str) -> Array:
+def parse_numbers(words: Iterable[str], name: str) -> Float[np.ndarray, " entry"]:
     try:
         return np.array(list(words), dtype=float)
     except ValueError as error:
@@ -58,7 +59,7 @@ def to_network(name: str, entries: Sequence[Entry]) -> Network:
         for parent in entry.parents:
             if parent not in sizes:
                 raise unknown("parent", parent, sizes, f"of node '{entry.name}'")
-        table: Array = None
+        table: np.ndarray | None = None
         states = () if entry.kind == "utility" else tuple(entry.states)
         if entry.kind != "decision":
             shape = [sizes[parent] for parent in entry.parents] + ([len(states)] if entry.kind == "chance" else [])
@@ -70,9 +71,9 @@ def to_network(name: str, entries: Sequence[Entry]) -> Network:
                     f"({' × '.join(map(str, shape))}), but has {np.size(entry.numbers):,}."
                 )
             table = np.reshape(entry.numbers, shape)
-        if entry.kind == "chance":
-            sums = np.sum(table, -1, keepdims=True)
-            table = table / np.where(abs(sums - 1) <= PRINTED_ROUNDING, sums, 1.0)
+            if entry.kind == "chance":
+                sums = np.sum(table, -1, keepdims=True)
+                table = table / np.where(abs(sums - 1) <= PRINTED_ROUNDING, sums, 1.0)
         nodes.append(Node(entry.name, entry.kind, Rule(table, as_parents(entry.parents)), states))
     return Network.from_nodes(name, nodes)
 

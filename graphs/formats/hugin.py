@@ -1,11 +1,12 @@
 """Hugin's NET language: discrete nodes, decisions and utilities with explicit tables."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
+from graphs.core.arrays import Array
 from graphs.core.errors import ModelError
 from graphs.declare.nodes import Kind
 from graphs.formats.entries import Entry, check_names, define
@@ -72,7 +73,7 @@ def read(path: Path) -> tuple[str, list[Entry]]:
     return name, entries
 
 
-def _nested(table: np.ndarray) -> str:
+def _nested(table: Array) -> str:
     if table.ndim <= 1:
         return f"({' '.join(map(repr, table.ravel().tolist()))})"
     return "(" + "\n        ".join(map(_nested, table)) + ")"

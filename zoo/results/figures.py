@@ -4,12 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Shaped
 
 from graphs.core.arrays import Array
+
+Column: TypeAlias = Array | pd.Series | Sequence[float] | Sequence[str]
+"""One value for each place on the horizontal axis."""
 
 
 @dataclass(frozen=True)
@@ -17,38 +21,40 @@ class Layer:
     """A `line` may have a `spread` around it. A `heat` map has `y` of shape (x, level), with values from 0 to 1."""
 
     kind: Literal["line", "points", "bars", "heat"]
-    x: Array
-    y: Array
+    x: Column
+    y: Column
     label: str = ""
-    spread: Array = None
+    spread: Array | None = None
 
 
-def line(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
+def line(x: Column, y: Column, label: str = "", spread: Array | None = None) -> Layer:
     return Layer("line", x, y, label, spread)
 
 
-def mean_line(by_agent: Array, label: str = "") -> Layer:
-    """The mean of a (trial, agent) column, with a band of one standard deviation."""
+def mean_line(by_agent: Shaped[Array, "trial agent"], label: str = "") -> Layer:
+    """The mean of a column over the agents, with a band of one standard deviation."""
     table = pd.DataFrame(by_agent).dropna(how="all")
     return line(table.index.to_numpy() + 1, table.mean(axis=1).to_numpy(), label, table.std(axis=1, ddof=0).to_numpy())
 
 
-def points(x: Array, y: Array, label: str = "") -> Layer:
+def points(x: Column, y: Column, label: str = "") -> Layer:
     return Layer("points", x, y, label)
 
 
-def bars(x: Array, y: Array, label: str = "", spread: Array = None) -> Layer:
+def bars(x: Column, y: Column, label: str = "", spread: Array | None = None) -> Layer:
     return Layer("bars", x, y, label, spread)
 
 
-def heat(x: Array, y: Array, label: str = "") -> Layer:
+def heat(x: Column, y: Float[Array, "x level"], label: str = "") -> Layer:
     return Layer("heat", x, y, label)
 
 
-def range_of(*values: Array) -> tuple[float, float] | None:
+def range_of(*values: Column) -> tuple[float, float] | None:
     """Limits just around the values, which keep a band from showing any that cannot occur."""
-    low, high = pd.Series(np.concatenate([np.ravel(own) for own in values])).agg(["min", "max"])
-    return (low - (high - low) / 20, high + (high - low) / 20) if 0 < high - low < np.inf else None
+    pooled = pd.Series(np.concatenate([np.ravel(column) for column in values]))
+    low, high = pooled.agg(["min", "max"])
+    margin = (high - low) / 20
+    return (low - margin, high + margin) if 0 < high - low < np.inf else None
 
 
 @dataclass(frozen=True)
@@ -78,8 +84,9 @@ class Figure:
             for layer in panel.layers:
                 series = {layer.label: layer.y}
                 if layer.kind == "heat":
-                    names = panel.levels or range(layer.y.shape[1])
-                    series = {f"{layer.label} {name}".strip(): y for name, y in zip(names, layer.y.T, strict=True)}
+                    by_level = np.transpose(layer.y)
+                    names = panel.levels or range(len(by_level))
+                    series = {f"{layer.label} {name}".strip(): y for name, y in zip(names, by_level, strict=True)}
                 place = {"panel": number, "title": panel.title, "x_is": panel.xlabel, "y_is": panel.ylabel}
                 spread = {} if layer.spread is None else {"spread": layer.spread}
                 parts += [

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,18 +16,25 @@ from zoo.results.figures import Figure, Layer, Panel
 PANEL_WIDTH, PANEL_HEIGHT = 3.5, 2.45
 DASHES = ("-", (0, (5, 1.5)), (0, (1.5, 1)), "-.", (0, (3, 1, 1, 1, 1, 1)))
 MARKERS = "o^sDv"
+MANY_POINTS = 300
+BAR_GROUP_WIDTH = 0.8
+SHRINK_LABELS_ABOVE, SLANT_LABELS_ABOVE = 44, 52
+"""In characters along the horizontal axis."""
+KEY_CHARACTERS = 40
 
 
 def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> None:
     """Lines differ in dashes and points in shape as well as in colour."""
-    colour, rank = PALETTE[number % len(PALETTE)], [own is layer for own in among].index(True)
+    colour = PALETTE[number % len(PALETTE)]
+    rank = [other is layer for other in among].index(True)
     if layer.kind == "heat":
-        extent = (layer.x[0] - 0.5, layer.x[-1] + 0.5, -0.5, layer.y.shape[1] - 0.5)
+        x, by_level = np.asarray(layer.x), np.transpose(layer.y)
+        extent = (x[0] - 0.5, x[-1] + 0.5, -0.5, len(by_level) - 0.5)
         axes.imshow(
-            layer.y.T, cmap="Greys", vmin=0, vmax=1, origin="lower", aspect="auto", extent=extent, interpolation="none"
+            by_level, cmap="Greys", vmin=0, vmax=1, origin="lower", aspect="auto", extent=extent, interpolation="none"
         )
     elif layer.kind == "points":
-        size = 9 if len(layer.x) < 300 else 5
+        size = 9 if len(layer.x) < MANY_POINTS else 5
         axes.scatter(
             layer.x,
             layer.y,
@@ -37,25 +46,28 @@ def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> Non
             label=layer.label,
         )
     elif layer.kind == "bars":
-        width, places = 0.8 / len(among), np.arange(len(layer.x))
-        axes.bar(
-            places - 0.4 + (rank + 0.5) * width, layer.y, width, yerr=layer.spread, color=colour, label=layer.label
-        )
+        width, places = BAR_GROUP_WIDTH / len(among), np.arange(len(layer.x))
+        centres = places - BAR_GROUP_WIDTH / 2 + (rank + 0.5) * width
+        axes.bar(centres, layer.y, width, yerr=layer.spread, color=colour, label=layer.label)
         longest = max(len(line) for name in layer.x for line in str(name).splitlines())
-        slant: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if longest * len(places) > 52 else {}
-        axes.set_xticks(places, list(map(str, layer.x)), size=6.5 if 44 < longest * len(places) <= 52 else 7.5, **slant)
+        characters = longest * len(places)
+        look: dict[str, Any] = {"size": 7.5}
+        if characters > SLANT_LABELS_ABOVE:
+            look |= {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+        elif characters > SHRINK_LABELS_ABOVE:
+            look["size"] = 6.5
+        axes.set_xticks(places, list(map(str, layer.x)), **look)
         axes.axhline(0, color="black", linewidth=0.6)
     else:
         axes.plot(layer.x, layer.y, color=colour, linestyle=DASHES[rank % len(DASHES)], label=layer.label)
         if layer.spread is not None:
-            axes.fill_between(
-                layer.x, layer.y - layer.spread, layer.y + layer.spread, color=colour, alpha=0.15, linewidth=0
-            )
+            low, high = np.subtract(layer.y, layer.spread), np.add(layer.y, layer.spread)
+            axes.fill_between(layer.x, low, high, color=colour, alpha=0.15, linewidth=0)
 
 
 def draw_panel(axes: Axes, panel: Panel, with_key: bool) -> None:
     for number, layer in enumerate(panel.layers):
-        draw_layer(axes, layer, number, [own for own in panel.layers if own.kind == layer.kind])
+        draw_layer(axes, layer, number, [other for other in panel.layers if other.kind == layer.kind])
     if panel.levels:
         axes.set_yticks(range(len(panel.levels)), panel.levels, size=7.5)
     for name in panel.log:
@@ -63,9 +75,10 @@ def draw_panel(axes: Axes, panel: Panel, with_key: bool) -> None:
         log_axis(getattr(axes, f"{name}axis"))
     # After the scales, since it freezes the limits.
     axes.set(xlabel=panel.xlabel, ylabel=panel.ylabel, ylim=panel.ylim)
-    labels = axes.get_legend_handles_labels()[1]
-    columns = max(1, min(len(labels), 40 // (max(map(len, labels), default=0) + 4)))
-    rows = -(-len(labels) // columns)
+    _, labels = axes.get_legend_handles_labels()
+    entry_width = max(map(len, labels), default=0) + 4
+    columns = max(1, min(len(labels), KEY_CHARACTERS // entry_width))
+    rows = math.ceil(len(labels) / columns)
     if labels and with_key:
         # Above the axes, where it cannot hide any data.
         axes.legend(
@@ -82,16 +95,20 @@ def draw_panel(axes: Axes, panel: Panel, with_key: bool) -> None:
     axes.set_title(panel.title, pad=6 + 11 * rows)
 
 
+def _key_entries(layers: Sequence[Layer]) -> list[tuple[str, str]]:
+    return [(layer.kind, layer.label) for layer in layers]
+
+
 def plot(figure: Figure) -> Canvas:
     columns = max(1, min(figure.columns, len(figure.panels)))
-    rows = max(1, -(-len(figure.panels) // columns))
+    rows = max(1, math.ceil(len(figure.panels) / columns))
     with styled():
-        alone = 1.4 if len(figure.panels) == 1 else 1.0
+        scale = 1.4 if len(figure.panels) == 1 else 1.0
         canvas = Canvas(
-            figsize=(PANEL_WIDTH * columns * alone, PANEL_HEIGHT * rows * alone + 0.3), layout="constrained"
+            figsize=(PANEL_WIDTH * columns * scale, PANEL_HEIGHT * rows * scale + 0.3), layout="constrained"
         )
         for place, panel in enumerate(figure.panels):
             left = figure.panels[place - 1].layers if place % columns else ()
-            repeated = [(own.kind, own.label) for own in left] == [(own.kind, own.label) for own in panel.layers]
+            repeated = _key_entries(left) == _key_entries(panel.layers)
             draw_panel(canvas.add_subplot(rows, columns, place + 1), panel, with_key=not repeated)
     return canvas
