@@ -9,14 +9,14 @@ data say little. A Gaussian approximation only shapes the proposals; the target 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.infer.hmc import hmc
+from jaxtyping import Bool, Float
+from numpyro.infer.hmc import HMCState, hmc
 from numpyro.infer.util import potential_energy
 from tqdm import trange
 
@@ -31,14 +31,16 @@ FREEDOM = 4
 ACCEPTANCE = 0.33
 
 
-def population_model(space: ParameterSpace, design: Array) -> Callable[[Array], None]:
-    """The upper level, given each person's parameters. `design` is (person, term), with the mean first.
+def population_model(
+    space: ParameterSpace, design: Float[Array, "person term"]
+) -> Callable[[Float[Array, "person parameter"]], None]:
+    """The upper level, given each person's parameters. The first term of `design` is the mean.
 
     The effects are sampled in standard errors from their least-squares values, so that one step size suits any SD.
     """
     estimator, root = regression(design)
 
-    def model(people: Array) -> None:
+    def model(people: Float[Array, "person parameter"]) -> None:
         spread = numpyro.sample("spread", dist.HalfNormal(SPREAD_SD).expand([len(space)]).to_event())
         errors = numpyro.sample("errors", dist.ImproperUniform(dist.constraints.real, (), (len(root), len(space))))
         effects = estimator @ people + root @ errors * spread
@@ -52,7 +54,7 @@ def population_model(space: ParameterSpace, design: Array) -> Callable[[Array], 
     return model
 
 
-def regression(design: Array) -> tuple[Array, Array]:
+def regression(design: Float[Array, "person term"]) -> tuple[Float[Array, "term person"], Float[Array, "term term"]]:
     """The estimator, and a root of its covariance. A small ridge allows terms that overlap."""
     covariance = np.linalg.inv(design.T @ design + 0.1 * np.eye(design.shape[1]))
     return covariance @ design.T, np.linalg.cholesky(covariance)
@@ -86,16 +88,16 @@ class Chains:
     def _start_nuts(self, chains: int, warmup: int, seed: int) -> None:
         model = population_model(self.likelihood.space, self.design)
 
-        def potential(people: Array) -> Callable[[dict[str, Array]], Array]:
+        def potential(people: Float[Array, "person parameter"]) -> Callable[[dict[str, Array]], Array]:
             return lambda upper: potential_energy(model, (people,), {}, upper)
 
         start, advance = hmc(potential_fn_gen=potential)
 
-        def from_here(state: Any, upper: dict[str, Array], people: Array) -> Any:
+        def from_here(state: HMCState, upper: dict[str, Array], people: Float[Array, "person parameter"]) -> HMCState:
             energy, gradient = jax.value_and_grad(potential(people))(upper)
             return advance(state._replace(z=upper, z_grad=gradient, potential_energy=energy), (people,))
 
-        def begin(key: Array, upper: dict[str, Array], people: Array) -> Any:
+        def begin(key: Array, upper: dict[str, Array], people: Float[Array, "person parameter"]) -> HMCState:
             return start(
                 upper,
                 warmup,
@@ -111,23 +113,34 @@ class Chains:
         self.nuts_step = jax.jit(jax.vmap(from_here))
         self.energy = jax.jit(jax.vmap(lambda upper, people: potential(people)(upper)))
 
-    def upper(self, effects: Array, log_spread: Array, deviations: Array) -> tuple[dict[str, Array], Array]:
+    def upper(
+        self,
+        effects: Float[Array, "chain term parameter"],
+        log_spread: Float[Array, "chain parameter"],
+        deviations: Float[Array, "chain person parameter"],
+    ) -> tuple[dict[str, Array], Float[Array, "chain person parameter"]]:
         people = self.design @ effects[:, self.between] + deviations
         errors = (
             np.linalg.solve(self.root, effects[:, self.between] - self.estimator @ people) / np.exp(log_spread)[:, None]
         )
         return {"errors": errors, "spread": log_spread}, people
 
-    def points(self, effects: Array, deviations: Array) -> Array:
+    def points(
+        self, effects: Float[Array, "chain term parameter"], deviations: Float[Array, "chain person parameter"]
+    ) -> Float[Array, "chain unit parameter"]:
         return self.units.design @ effects + deviations[:, self.units.person]
 
-    def evaluate(self, effects: Array, deviations: Array) -> Array:
-        """(chain, unit) log likelihoods."""
+    def evaluate(
+        self, effects: Float[Array, "chain term parameter"], deviations: Float[Array, "chain person parameter"]
+    ) -> Float[Array, "chain unit"]:
+        """Log likelihoods."""
         points = self.points(effects, deviations)
         totals = self.likelihood.totals(points.reshape(-1, self.size).T, np.tile(self.units.active, len(points)))
         return np.nan_to_num(totals, nan=-1e300, neginf=-1e300).reshape(points.shape[:2])
 
-    def frame(self, effects: Array, log_spread: Array) -> tuple[Array, Array]:
+    def frame(
+        self, effects: Float[Array, "chain term parameter"], log_spread: Float[Array, "chain parameter"]
+    ) -> tuple[Float[Array, "chain person parameter"], Float[Array, "chain person parameter parameter"]]:
         """The centre of each person's approximate posterior, and the Cholesky factor of its precision."""
         shifted = self.guide.pull[:, None] - np.einsum(
             "uab,cub->uca", self.guide.information, self.units.design @ effects
@@ -137,17 +150,25 @@ class Chains:
             ..., 0
         ], np.linalg.cholesky(precision)
 
-    def standardised(self, centre: Array, lower: Array) -> Array:
+    def standardised(
+        self, centre: Float[Array, "chain person parameter"], lower: Float[Array, "chain person parameter parameter"]
+    ) -> Float[Array, "chain person parameter"]:
         return np.einsum("cpba,cpb->cpa", lower, self.deviations - centre)
 
     @staticmethod
-    def placed(noise: Array, centre: Array, lower: Array) -> Array:
+    def placed(
+        noise: Float[Array, "chain person parameter"],
+        centre: Float[Array, "chain person parameter"],
+        lower: Float[Array, "chain person parameter parameter"],
+    ) -> Float[Array, "chain person parameter"]:
         return centre + np.linalg.solve(lower.swapaxes(2, 3), noise[..., None])[..., 0]
 
-    def accepted(self, log_ratio: Array) -> Array:
+    def accepted(self, log_ratio: Float[Array, " *proposal"]) -> Bool[Array, " *proposal"]:
         return np.log(self.rng.random(log_ratio.shape)) < log_ratio
 
-    def offer_to_people(self, deviations: Array, log_ratio: Array) -> Array:
+    def offer_to_people(
+        self, deviations: Float[Array, "chain person parameter"], log_ratio: Float[Array, "chain person"] | float
+    ) -> Bool[Array, "chain person"]:
         totals = self.evaluate(self.effects, deviations)
         taken = self.accepted(self.units.by_person((totals - self.totals).T).T + log_ratio)
         self.deviations = np.where(taken[..., None], deviations, self.deviations)
@@ -172,7 +193,14 @@ class Chains:
         fresh = np.exp(self.log_spread)[:, None] * self.rng.normal(size=self.deviations.shape)
         self.offer_to_people(np.where(chosen, fresh, self.deviations), 0.0)
 
-    def log_density(self, effects: Array, log_spread: Array, deviations: Array, lower: Array, totals: Array) -> Array:
+    def log_density(
+        self,
+        effects: Float[Array, "chain term parameter"],
+        log_spread: Float[Array, "chain parameter"],
+        deviations: Float[Array, "chain person parameter"],
+        lower: Float[Array, "chain person parameter parameter"],
+        totals: Float[Array, "chain unit"],
+    ) -> Float[Array, " chain"]:
         """Of the population and the standardised people."""
         within = -((effects[:, ~self.between] / EFFECT_SD) ** 2).sum((1, 2)) / 2
         volume = -np.log(np.einsum("cpaa->cpa", lower)).sum((1, 2)) - len(self.root) * log_spread.sum(1)
@@ -199,7 +227,7 @@ class Chains:
             kept[taken] = offered[taken]
         step *= np.exp(adaptation * (taken - ACCEPTANCE))
 
-    def move_population(self) -> Array:
+    def move_population(self) -> Bool[Array, " chain"]:
         """By NUTS, with the people where they are; returns which chains diverged."""
         upper, people = self.upper(self.effects, self.log_spread, self.deviations)
         self.nuts_state = self.nuts_step(self.nuts_state, upper, jnp.asarray(people))
