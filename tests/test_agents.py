@@ -1,5 +1,7 @@
 import json
+from dataclasses import replace
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,9 +12,10 @@ from support import DATA, brute_force, close, needs_data
 import graphs
 import zoo
 from graphs import ModelError
-from graphs.core.arrays import float64
+from graphs.core.arrays import draw, float64, one_hot
 from zoo.models.delusion.tasks import changing_order, score
-from zoo.simulation import simulate as simulation
+from zoo.simulation.simulate import _simulate
+from zoo.tasks.schedule import Schedule
 
 
 def tiny(**more):
@@ -76,7 +79,7 @@ def test_a_carried_posterior_is_bayes_on_all_trials():
 
 def test_a_forbidden_policy_is_never_chosen_and_gradients_stay_finite():
     model = zoo.Model.of(graphs.from_arrays(**tiny(E=[0, 1, 1], alpha=0.05))).free("alpha", "beta")
-    data = model.simulate(4, trials=50)
+    data = model.simulate(4, trials=50, lapse=0)
     assert (data["state1_control_0"] == 2).all()
     assert np.isfinite(model.fit(data, starts=1).estimates[["alpha", "beta", "log_likelihood"]]).all(axis=None)
 
@@ -163,31 +166,43 @@ def test_pymdp_takes_our_arrays_and_gives_them_back():
             close(back.table(new), model.declaration.beliefs.table(old), 1e-6)
 
 
+class OneNumberAMove(graphs.ActiveInference):
+    """Draws the joint action with a single number, as SPM does, and hands each of its options to the loop."""
+
+    def respond(self, context, state, decision):
+        if context.step == 2:
+            return None
+        action = draw(state.action_probabilities[context.step], context.values.varying[f"move_{context.step}"])
+        option = jnp.asarray(state.actions[context.step])[action, list(state.plans).index(decision)]
+        return one_hot(option, len(context.states[decision]))
+
+
+def on_spm_numbers(agent):
+    agent.mind = OneNumberAMove(**vars(agent.mind))
+
+
 @float64
 def on_the_papers_stream(seeds, advisors, cards, columns, treated=False, **values):
     """The paper draws 24 numbers a trial: states (not at the first step), outcomes, then the action."""
-    model, batch, _ = zoo.load("delusion", affect="mood" in values, treated=treated).batch(None, values)
-    nodes = list(model.declaration.world.blueprint.nodes)
-    used = np.array(
-        [
-            [name not in ("trust", "pick", "feel") and (step > 0 or nodes.index(name) >= 8) for name in nodes]
-            + [step < 2]
-            for step in range(3)
-        ]
-    )
-    uniforms = np.zeros((250, used.size, len(seeds)))
-    uniforms[:, used.ravel()] = np.stack([np.random.RandomState(seed).random_sample((250, 24)) for seed in seeds], -1)
-    parts = [
-        simulation.play(
-            model.task,
-            model.scheme(),
-            columns,
-            simulation.some_agents(batch, own),
-            {"advisor": advisors[:, own], "card": cards[:, own]},
-            uniforms[..., own],
-        )
-        for own in np.array_split(np.arange(len(seeds)), max(1, len(seeds) // 36))
-    ]
+    model = zoo.load("delusion", affect="mood" in values, treated=treated, lapse=0).variant(on_spm_numbers)
+    model, batch, _ = model.batch(None, values)
+    task, scheme = model.task, model.scheme()
+    names = [node.name for node in model.declaration.world.blueprint.of_kind("chance")] + ["move"]
+    used = np.ones((3, len(names)), bool)
+    used[0, :5] = used[2, -1] = False
+    uniforms = np.zeros((250, *used.shape, len(seeds)))
+    uniforms[:, used] = np.stack([np.random.RandomState(seed).random_sample((250, 24)) for seed in seeds], -1)
+
+    parts = []
+    for some in np.array_split(np.arange(len(seeds)), max(1, len(seeds) // 36)):
+        noise = {name: uniforms[:, :, place, some] for place, name in enumerate(names)}
+        moves = {f"move_{step}": noise["move"][:, step, None] for step in (0, 1)}
+        noise |= dict.fromkeys(task.setup.decisions, np.full_like(noise["move"], 0.5))
+        states = {("advisor", 0): advisors[:, some], ("card", 0): cards[:, some]}
+        given = task.given(Schedule(np.zeros((250, len(some)), bool), states=states), 1)._replace(parameters=moves)
+        varying = {name: value[..., some] for name, value in batch.varying.items()}
+        chosen = replace(batch, varying=varying | {name: np.zeros(len(some)) for name in moves})
+        parts.append(_simulate(task, scheme, tuple(columns), chosen, given, noise)[0])
     return {name: np.concatenate([part[name] for part in parts], -1) for name in columns}
 
 

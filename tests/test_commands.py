@@ -117,9 +117,9 @@ def test_an_agent_depends_on_the_seed_and_its_number_alone(name):
 
 def test_new_parameter_values_do_not_recompile():
     zoo.load("trust").simulate(2)
-    compiled = simulation._play._cache_size()
+    compiled = simulation._simulate._cache_size()
     assert not zoo.load("trust", beta=0.2).simulate(2).equals(zoo.load("trust").simulate(2))
-    assert simulation._play._cache_size() == compiled
+    assert simulation._simulate._cache_size() == compiled
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])

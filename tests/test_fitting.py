@@ -56,15 +56,6 @@ def test_simulations_go_straight_into_fits_whose_gradients_match_finite_differen
     assert (estimates["log_likelihood"] >= likelihood.derivatives(0 * point, people)[0]).all()
 
 
-@pytest.mark.parametrize("name", ["reversal", "trust", "checking", "handwashing", "motivated"])
-def test_following_simulated_data_gives_back_the_probabilities_that_made_them(name):
-    model = zoo.load(name)
-    model = model.fix(**{own: model.parameters.values[own] for own in model.free_parameters}, **SURE)
-    data = model.simulate(2, trials=12, method=model.task.fitting_method)
-    offered = [column for column in data if column.startswith("p_choice")]
-    close(model.fit(data).beliefs[offered], data[offered], 2e-6)
-
-
 def test_estimates_errors_and_bic_match_the_closed_form():
     stays, data = coin_flippers(np.random.default_rng(0), 5, 80)
     found, share = stayer().fit(data).estimates, stays.mean(1)

@@ -6,6 +6,8 @@ import os
 import pkgutil
 import runpy
 import traceback
+from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,7 @@ from graphs.core.files import reading
 
 if TYPE_CHECKING:
     from zoo.model import Model
+    from zoo.tasks.rules import Baseline
 
 ENTRY_POINTS = "beliefzoo.models"
 _USER_FILES: set[Path] = set()
@@ -39,6 +42,11 @@ VARIANTS = {
     "reversal-carry-over": ("zoo.variants.carry_over:model", "The belief about the context carries over"),
     "handwashing-second-sense": ("zoo.variants.second_sense:model", "Touch as well as sight"),
 }
+EXAMPLES = {
+    "beads": ("zoo.examples.beads:model", "Jumping to conclusions: when to stop drawing beads"),
+    "bandit": ("zoo.examples.bandit:model", "A Bayesian learner in a two-armed bandit"),
+    "hint": ("zoo.examples.hint:model", "Explore or exploit: asking for a hint before choosing a slot machine"),
+}
 BASELINES = {
     "chance": ("zoo.models.baselines:chance", "Every response is equally likely"),
     "win-stay-lose-shift": ("zoo.models.baselines:win_stay_lose_shift", "Repeat after a win, change after a loss"),
@@ -52,65 +60,102 @@ BASELINES = {
 
 def entries() -> dict[str, tuple[str, str]]:
     """Each model's `module:name` and title: ours, then those that other packages add."""
-    ours = MODELS | VARIANTS | BASELINES
+    ours = MODELS | VARIANTS | EXAMPLES | BASELINES
     added = entry_points(group=ENTRY_POINTS)
     return ours | {
         e.name: (e.value, f"from {e.dist.name if e.dist else e.module}") for e in added if e.name not in ours
     }
 
 
-def is_baseline(name: str) -> bool:
-    return BASELINES.get(name.partition(":")[0], ("",))[0].startswith("zoo.models.baselines:")
-
-
 def names() -> list[str]:
     return list(entries())
 
 
-def load(model: str | os.PathLike[str], task: str | None = None, like: Model | None = None, **values: Any) -> Model:
+def find(model: Any) -> tuple[str, Model | Baseline]:
+    """What a name, a path or an object stands for, with the name that it goes by."""
+    from zoo.model import Model
+    from zoo.tasks.rules import Baseline, LearningRule
+
+    found, name, source = model, "model", None
+    if isinstance(model, str | os.PathLike):
+        name, known = os.fspath(model), MODELS | VARIANTS | EXAMPLES | BASELINES
+        known = known if name in known else entries()
+        if name in known:
+            found = pkgutil.resolve_name(known[name][0])
+            found = (
+                replace(found, name=name, title=found.title or known[name][1]) if isinstance(found, Model) else found
+            )
+        elif not Path(name).suffix:
+            raise unknown("model", name, known, "(or give the path of a Python or network file)")
+        else:
+            path = Path(name)
+            found, name, source = _from_file(path), path.stem, path if path.suffix.lower() == ".py" else None
+    if isinstance(found, LearningRule):
+        return name, Baseline(lambda task: found)
+    return name, found if isinstance(found, Baseline) else Model.of(found, name, source)
+
+
+def hosted(name: str, found: Model | Baseline, task: str | None, like: Model | None) -> Model:
+    """A baseline in the task of the model that it is `like`, or else in its usual one; any other in `task`."""
+    from zoo.model import Model
+
+    if isinstance(found, Model):
+        return found.with_task(task)
+    if like is None and found.usual_host is None:
+        raise ModelError(f"'{name}' is a learning rule. Name a model beside it, or the one that it is like (--like).")
+    return (load(found.usual_host, task) if like is None else like.with_task(task)).rival(found, name)
+
+
+def load(model: Any, task: str | None = None, like: Any = None, **values: Any) -> Model:
     """A model by its name in the zoo, from a Python file that declares one, or from a network or SPM file.
 
-    A baseline takes its data's roles and its stimuli from the model that it is `like`.
+    Args:
+        model: The name or the path; or a declaration, a task or a learning rule itself.
+        task: One of the model's tasks.
+        like: For a baseline or a learning rule, the model whose world, design and columns it takes.
+        values: Parameters, and options of the task.
     """
     from zoo.model import Model
 
-    name, known = os.fspath(model), MODELS | VARIANTS | BASELINES
-    if name not in known:
-        known = entries()
-    if name in known:
-        found = pkgutil.resolve_name(known[name][0])
-        if is_baseline(name):
-            return found.rival_of(like or load(found.usual_host, task), name).with_values(**values)
-        found = Model.of(found, name).named(name)
-    elif not Path(name).suffix:
-        raise unknown("model", name, known, "(or give the path of a Python or network file)")
-    elif Path(name).suffix.lower() == ".py":
-        found = _from_python(Path(name))
-    elif Path(name).suffix.lower() == ".mat":
-        from graphs.formats import spm
-
-        found = Model.of(spm.read(name), Path(name).stem)
-    else:
-        from graphs.formats import read
-
-        found = Model.of(read(name), Path(name).stem)
-    return found.with_task(task).with_values(**values)
+    name, found = find(model)
+    if like is not None and isinstance(found, Model):
+        raise ModelError(f"'{name}' has a task of its own, so it cannot be like another model.")
+    return hosted(name, found, task, None if like is None else load(like)).with_values(**values)
 
 
-def as_models(given: Any) -> list[Model]:
-    """Models from one or several models, declarations, names or paths. Baselines follow the first other model."""
+def as_models(given: Any, adjust: Callable[[int, Model], Model] | None = None, task: str | None = None) -> list[Model]:
+    """Models from one or several models, declarations, names or paths. Baselines follow the first other model.
+
+    `task` applies to the first, and to the others that have it. `adjust` changes each, given its place, before any
+    baseline follows it.
+    """
     from zoo.model import Model
 
-    def made(own: Any, like: Model | None = None) -> Model:
-        return load(own, like=like) if isinstance(own, str | os.PathLike) else Model.of(own)
+    found = [find(entry) for entry in (given if type(given) in (list, tuple) else [given])]
+    opened: dict[int, Model] = {}
+    for place in sorted(range(len(found)), key=lambda place: not isinstance(found[place][1], Model)):
+        name, entry = found[place]
+        has_task = not opened or (isinstance(entry, Model) and task in entry.tasks)
+        model = hosted(name, entry, task if has_task else None, next(iter(opened.values()), None))
+        opened[place] = adjust(place, model) if adjust else model
+    return [opened[place] for place in range(len(found))]
 
-    listed = list(given) if isinstance(given, list | tuple) else [given]
-    hosts = {place: made(own) for place, own in enumerate(listed) if not (isinstance(own, str) and is_baseline(own))}
-    return [hosts.get(place) or made(own, next(iter(hosts.values()), None)) for place, own in enumerate(listed)]
+
+def _from_file(path: Path) -> Any:
+    if path.suffix.lower() == ".py":
+        return _from_python(path)
+    if path.suffix.lower() == ".mat":
+        from graphs.formats import spm
+
+        return spm.read(path)
+    from graphs.formats import read
+
+    return read(path)
 
 
-def _from_python(path: Path) -> Model:
+def _from_python(path: Path) -> Any:
     from zoo.model import Model, is_declaration
+    from zoo.tasks.rules import Baseline, LearningRule
 
     _USER_FILES.add(path)
     with reading(path):
@@ -123,14 +168,18 @@ def _from_python(path: Path) -> Model:
         except Exception as error:
             raise _at_line(error, path) from None
         if "model" in defined:
-            return Model.of(defined["model"], path.stem, path)
+            if not (is_declaration(model := defined["model"]) or isinstance(model, Model | Baseline | LearningRule)):
+                raise ModelError(
+                    f"Its `model` must be a model, a task, a graph or a learning rule, not {type(model).__name__}."
+                )
+            return model
         candidates = [name for name, value in defined.items() if isinstance(value, Model) or is_declaration(value)]
         candidates = [
             name for name in candidates if getattr(defined[name], "base", None) or hasattr(defined[name], "world")
         ] or candidates
         if len(candidates) != 1:
             raise ModelError(f"It declares {len(candidates)} models. Assign the one to use to the name `model`.")
-        return Model.of(defined[candidates[0]], path.stem, path)
+        return defined[candidates[0]]
 
 
 def blame_user_file(error: Exception) -> ModelError | None:

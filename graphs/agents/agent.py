@@ -1,100 +1,117 @@
-"""An agent has two graphs: the world that makes its outcomes, and the beliefs that it inverts."""
+"""An agent has a world that makes its outcomes, and a mind that may invert a graph of its own."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any
 
-import jax
-import numpy as np
-
-from graphs.agents.loop import Episode, Intervention, Mind, Setup, act, draws
+from graphs.agents.active_inference.mind import ActiveInference
 from graphs.agents.paired import Paired
-from graphs.agents.world import streams
-from graphs.core.arrays import Array, float64, to_numpy
-from graphs.core.compiling import compiled
-from graphs.core.errors import ModelError, check_count, listing, unknown
-from graphs.core.limits import check_memory
-from graphs.declare.network import Network
-from graphs.inference.methods import choose
-
-_act = compiled(0, 1)(act)
+from graphs.agents.protocol import Mind
+from graphs.agents.records import Intervention
+from graphs.agents.setup import Measures, Setup
+from graphs.agents.world import NetworkWorld
+from graphs.core.errors import ModelError, listing, unknown
+from graphs.declare.network import Network, as_network
 
 
 @dataclass(eq=False)
 class Agent(Paired):
-    """The graphs share their observed nodes and decisions by name.
+    """An agent on networks, which share their observed nodes and decisions by name.
 
-    `mind` is the way of choosing: `ActiveInference` or `KLControl`. `measures` takes a finished trial and gives
-    named (agent) numbers, which results report and interventions can watch.
+    Args:
+        world: The network that makes what happens.
+        beliefs: The network that the mind inverts, or None for a mind that has none.
+        mind: The way of choosing: `ExpectedUtility`, `ActiveInference`, `KLControl`, or a `Mind` of your own.
+        interventions: Changes of parameters during a run.
+        measures: From a finished trial, an `Episode`, to named numbers that results report and interventions watch.
     """
 
     world: Network
     beliefs: Network
     mind: Mind
     interventions: Sequence[Intervention] = ()
-    measures: Callable[[Episode], dict[str, Array]] | None = None
+    measures: Measures | None = None
 
     def __post_init__(self) -> None:
+        if not isinstance(self.mind, Mind):
+            raise ModelError(f"An agent's mind is an instance of a subclass of graphs.Mind, not {self.mind!r}.")
+        self.world = as_network(self.world)
+        self.beliefs = Network("beliefs") if self.beliefs is None else as_network(self.beliefs)
+        known = {**self.beliefs.parameters.declared, **self.beliefs.parameters.tied}
+        if missing := {name: p for name, p in self.mind.parameters.items() if name not in known}:
+            self.beliefs = self.beliefs.variant(lambda beliefs: beliefs.parameter(**missing))
+        if self.beliefs.blueprint.nodes:
+            self._check_graphs()
+        self._check_parameters(self.interventions)
+        self.mind.check(self.beliefs.blueprint, self.parameters.batch())
+
+    def _check_graphs(self) -> None:
         world, beliefs = self.world.blueprint, self.beliefs.blueprint
-        if self.world.count_steps() != self.beliefs.count_steps():
+        if world.trial_steps != beliefs.trial_steps:
             raise ModelError(f"The world has {self.world.steps} steps, but the beliefs have {self.beliefs.steps}.")
-        for node in beliefs.nodes.values():
-            if node.kind == "signal":
-                raise ModelError(f"Node '{node.name}' is continuous, but this agent's outcomes must be discrete.")
-            if node.kind == "decision" or (node.kind == "chance" and node.observed):
-                if node.name not in world.nodes:
-                    raise ModelError(f"The beliefs expect the {node.kind} node '{node.name}', which the world lacks.")
-                if (twin := world[node.name]).states != node.states or twin.kind != node.kind:
-                    raise ModelError(
-                        f"Node '{node.name}' is a {node.kind} with the states {listing(node.states)} in the beliefs, "
-                        f"but a {twin.kind} with {listing(twin.states)} in the world."
-                    )
+        for node in beliefs.of_kind("chance", "signal", "decision"):
+            if node.kind != "decision" and node.name not in beliefs.watched:
+                continue
+            if node.name not in world.nodes:
+                raise ModelError(f"The beliefs expect the {node.kind} node '{node.name}', which the world lacks.")
+            if (twin := world[node.name]).states != node.states or twin.kind != node.kind:
+                raise ModelError(
+                    f"Node '{node.name}' is a {node.kind} with the states {listing(node.states)} in the beliefs, "
+                    f"but a {twin.kind} with {listing(twin.states)} in the world."
+                )
+            if twin.once != node.once:
+                raise ModelError(f"Node '{node.name}' occurs once in one of the graphs, but repeats in the other.")
         for node in world.of_kind("decision"):
             if node.name not in beliefs.nodes:
                 raise ModelError(f"The world has the decision '{node.name}', which the beliefs lack.")
-        self.mind.check(beliefs, self.parameters.batch())
-        for intervention in self.interventions:
-            for name in intervention.changes:
-                self.parameters[name]
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.world.blueprint, self.beliefs.blueprint, self.mind, tuple(self.interventions), self.measures)
+        world, beliefs = NetworkWorld(self.world.blueprint, **self.world_parameters), self.beliefs.blueprint
+        believed = NetworkWorld(beliefs) if beliefs.nodes else world
+        decisions, visible = tuple(believed.decisions), tuple(believed.observed)
+        inputs, interventions = {**believed.inputs, **world.inputs}, tuple(self.interventions)
+        return Setup(
+            world, beliefs, self.mind, self.parameters, decisions, visible, inputs, interventions, self.measures
+        )
 
     @property
     def schemes(self) -> Mapping[str, Any]:
         """Methods of its own for inference on the beliefs."""
         return self.mind.schemes(self.parameters.batch())
 
-    @float64
-    def run(self, trials: int, given: Mapping[str, Any] | None = None, *, method: Any = None, seed: int = 0) -> Episode:
-        """One agent, with all that it computes; each array's first axis is the trial.
+    def replace_mind(self, **changes: Any) -> None:
+        """Change the arguments that the mind was declared with, such as `habits` or `action_precision`."""
+        mind: Any = self.mind
+        settings = [setting.name for setting in fields(mind)] if is_dataclass(mind) else []
+        for name in changes.keys() - settings:
+            raise unknown("setting", name, settings, f"of {type(mind).__name__}")
+        self.mind = replace(mind, **changes)
 
-        `given` sets nodes of the world, as (trial, step) state numbers with -1 where they are to be sampled or
-        chosen, and parameters, with one value a trial.
-        """
-        check_count("The number of trials", trials, 1_000_000)
-        scheme, steps = choose(self.mind.methods, method or next(iter(self.mind.methods))), self.world.count_steps()
-        sizes, series = self.world.blueprint.sizes, {}
-        shape: tuple[int, ...]
-        for name, value in (given or {}).items():
-            if name in sizes:
-                numbers, shape = np.asarray(value), (trials, steps)
-                if numbers.dtype.kind not in "iu" or ((numbers < -1) | (numbers >= sizes[name])).any():
-                    raise ModelError(f"'{name}' takes whole state numbers from 0 to {sizes[name] - 1}, or -1.")
-            elif name in self.parameters.declared:
-                numbers = self.parameters[name].check_numbers(name, value)
-                shape = (trials, *np.shape(self.parameters[name].default))
-            else:
-                raise unknown("node or parameter", name, [*sizes, *self.parameters.declared])
-            if numbers.shape != shape:
-                raise ModelError(f"'{name}' must be given with shape {shape}, not {numbers.shape}.")
-            series[name] = numbers[..., None]
-        noise = jax.ShapeDtypeStruct((trials, draws(self.world.blueprint), 1), float)
-        arguments = self.setup, scheme, self.parameters.batch(), series, np.zeros((trials, 1), bool)
-        results = jax.tree.leaves(_act.eval_shape(*arguments, noise))
-        check_memory(sum(own.size for own in results), f"All that this agent computes in {trials:,} trials")
-        episodes = _act(*arguments, streams(seed, [0])[0].random(noise.shape))
-        return jax.tree.map(lambda array: array[..., 0], to_numpy(episodes))
+    @property
+    def policies(self) -> dict[str, dict[str, list[Hashable]]]:
+        """By name, each policy of an active-inference agent: for each decision, its option at each move."""
+        return self._active_inference.listed(self.beliefs.blueprint)
+
+    def remove_policies(self, *names: str) -> None:
+        """The other policies keep their prior odds, and their counts of habit."""
+        for name in set(names) - self.policies.keys():
+            raise unknown("policy", name, self.policies)
+        kept = {name: policy for name, policy in self.policies.items() if name not in names}
+        self.mind = self._active_inference.with_policies(self.beliefs.blueprint, kept)
+
+    def add_policy(self, name: str, policy: Mapping[str, Sequence[Hashable]]) -> None:
+        """`policy` gives each decision one option a move. It starts as probable as the others are on average."""
+        if name in self.policies:
+            raise ModelError(f"The policy '{name}' is declared already.")
+        self.mind = self._active_inference.with_policies(self.beliefs.blueprint, {**self.policies, name: policy})
+
+    @property
+    def _active_inference(self) -> ActiveInference:
+        if not isinstance(self.mind, ActiveInference):
+            raise ModelError(
+                f"Only active inference has a list of policies, and this mind is {type(self.mind).__name__}."
+            )
+        return self.mind

@@ -2,101 +2,75 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-import jax
-import jax.numpy as jnp
-
+from graphs.agents.filter_policy import FilterPolicy
 from graphs.agents.paired import Paired
-from graphs.core.arrays import Array, draw
+from graphs.agents.program_world import ProgramWorld
+from graphs.agents.records import Intervention
+from graphs.agents.setup import Measures, Setup
 from graphs.core.errors import ModelError, unknown
-from graphs.declare.parameters import Values
+from graphs.declare.parameters import Reader
 from graphs.declare.programs import StateSpace
-from graphs.inference.continuous.belief import PointBelief
-from graphs.inference.continuous.state_space import make_filter
-from graphs.inference.resampling import FEW_PARTICLES
-
-MOST_AT_EDGE = 1e-4
+from graphs.inference.belief import Policy
+from graphs.inference.continuous.grid_filter import Span
 
 
 @dataclass(eq=False)
 class ClosedLoop(Paired):
-    """Before each step, `policy(p, belief)` gives the probability of each of the `options` for the `control`.
+    """An agent on two state-space models. A trial is one step: a choice, and then what is sensed.
 
-    `span(p)` gives the range of each continuous site for the grid, which cannot be chosen ahead of the actions.
+    Args:
+        world: The program that makes the readings.
+        beliefs: The program that the agent filters.
+        control: The control of both that the agent chooses; None for an agent that only watches.
+        options: The values that the control can take.
+        policy: `policy(p, belief)` gives the probability of each option, from a `graphs.Belief`.
+        span: `span(p)` gives the range of each continuous site for the grid. Without it, a pilot filter finds one.
+        interventions: Changes of parameters during a run.
+        measures: From a finished step, an `Episode`, to named numbers.
     """
 
     world: StateSpace
     beliefs: StateSpace
-    control: str
-    options: Sequence[float]
-    policy: Callable[[Any, PointBelief], Any]
-    span: Callable[[Any], Mapping[str, tuple[Any, Any]]] | None = None
+    control: str | None = None
+    options: Sequence[float] = ()
+    policy: Policy | None = None
+    span: Callable[[Reader], Span] | None = None
+    interventions: Sequence[Intervention] = ()
+    measures: Measures | None = None
 
     def __post_init__(self) -> None:
         for model in (self.world, self.beliefs):
-            if self.control not in model.dynamics.controls:
+            if self.control is not None and self.control not in model.dynamics.controls:
                 raise unknown("control", self.control, model.dynamics.controls)
+        if len({self.control is None, not len(self.options), self.policy is None}) > 1:
+            raise ModelError("A closed loop takes a control, its options and a policy together.")
         for name in self.beliefs.dynamics.observed:
             if name not in self.world.dynamics.observed:
                 raise ModelError(f"The beliefs expect the observed site '{name}', which the world lacks.")
+        self._check_parameters(self.interventions)
 
-    def act(
-        self, scheme: Any, values: Values, resets: Array, key: Array, record: Mapping[str, Array] | None = None
-    ) -> dict[str, Any]:
-        """One agent's steps, under JAX. With a `record` of options (-1 if missed) and readings, nothing is sampled."""
-        world, beliefs, p = self.world.dynamics, self.beliefs.dynamics, values.reader()
-        options = jnp.asarray(self.options, float)
-        engine = make_filter(
-            beliefs, scheme, values, self.span and self.span(p), [{self.control: own} for own in options]
+    @property
+    def mind(self) -> FilterPolicy:
+        return FilterPolicy(self.control, tuple(self.options), self.policy, self.span)
+
+    @property
+    def setup(self) -> Setup:
+        world = ProgramWorld(self.world.dynamics, self.control, tuple(self.options), **self.world_parameters)
+        beliefs = ProgramWorld(self.beliefs.dynamics, self.control)
+        inputs = {**beliefs.inputs, **world.inputs}
+        visible = (*inputs, *self.beliefs.dynamics.observed)
+        decisions, interventions = tuple(world.decisions), tuple(self.interventions)
+        return Setup(
+            world,
+            beliefs.dynamics,
+            self.mind,
+            self.parameters,
+            decisions,
+            visible,
+            inputs,
+            interventions,
+            self.measures,
         )
-        keys = jax.random.split(key, (len(resets) + 1, 3))
-
-        def sampled(previous: Any, controls: Mapping[str, Array], own: Array) -> dict[str, Array]:
-            trace = world.run(world.reader(values, controls), previous, jax.random.bits(own, (2,), jnp.uint32), {})
-            return {name: jnp.asarray(entry["value"]) for name, entry in trace.items()}
-
-        start = engine.start(keys[0, 0]), sampled(None, {}, keys[0, 1])
-
-        def step(carried: Any, now: Any) -> tuple[Any, dict[str, Any]]:
-            reset, own, recorded = now
-            belief, truth = jax.tree.map(lambda fresh, kept: jnp.where(reset, fresh, kept), start, carried)
-            probabilities = jnp.asarray(self.policy(p, belief.belief))
-            option = draw(probabilities, jax.random.uniform(own[2])) if recorded is None else recorded[self.control]
-            controls = {self.control: options[option]}
-            shown = sampled(truth, controls, own[1]) if recorded is None else {**truth, **recorded}
-            mix = jnp.where(option >= 0, jnp.arange(len(options)) == option, probabilities)
-            belief, update = engine.advance(
-                belief, controls, mix, {name: shown[name] * 1.0 for name in beliefs.observed}, own[0]
-            )
-            health = update.health
-            sound = (
-                jnp.minimum(health["ess"], health["distinct"]) >= FEW_PARTICLES
-                if "ess" in health
-                else (health["edge_mass"] < MOST_AT_EDGE) & ~health["coarse"]
-            )
-            outputs = {
-                "option": option,
-                "probabilities": probabilities,
-                "before": truth,
-                "shown": shown,
-                "mean": {name: update.filtered.mean(name) for name in beliefs.state},
-                "sd": {name: jnp.sqrt(update.filtered.variance(name)) for name in beliefs.state},
-                "predicted": {name: update.predicted.mean(name) for name in beliefs.state},
-                "settled": sound,
-            }
-            return (belief, {name: shown[name].astype(truth[name].dtype) for name in truth}), outputs
-
-        return jax.lax.scan(step, start, (resets, keys[1:], record))[1]
-
-    def act_all(self, scheme: Any, values: Values, resets: Array, keys: Array, record: Any = None) -> dict[str, Any]:
-        """A batch, with the agents on the last axis of everything but `keys`."""
-
-        def one(varying: dict[str, Array], own_resets: Array, key: Array, own_record: Any) -> dict[str, Any]:
-            return self.act(
-                scheme, replace(values, shared=values.shared | varying, varying={}), own_resets, key, own_record
-            )
-
-        return jax.vmap(one, (-1, -1, 0, -1), -1)(values.varying, resets, keys, record)

@@ -1,27 +1,53 @@
-"""An agent that plays rounds by KL control, and carries what it has learned from one to the next."""
+"""A mind that plays rounds by KL control, and carries what it has learned from one to the next."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from graphs.agents.loop import Options
-from graphs.agents.memory import Memory, memories, present_tables, widened
-from graphs.core.arrays import Array, normalise, one_hot, stack
-from graphs.declare import tables
-from graphs.declare.blueprint import Blueprint, Variable
+from graphs.agents.memory import initial_memory, memories, memory_axes, present_tables, widened
+from graphs.agents.protocol import Axes, Context, Mind, Seen, applied
+from graphs.core.arrays import Array, Numeric, normalise, one_hot, stack
+from graphs.core.errors import ModelError
+from graphs.declare.blueprint import Blueprint
 from graphs.declare.parameters import Setting, Values
+from graphs.inference.belief import Policy
 from graphs.inference.discrete.exact import Exact
-from graphs.inference.discrete.optimistic import Optimistic, Round, roles
+from graphs.inference.discrete.optimistic import Choice, Optimistic, Round, roles
 from graphs.inference.problem import Problem
 
 
+class Play(NamedTuple):
+    """One round, as far as it has come."""
+
+    memory: dict[str, Array]
+    game: Round | None = None
+    choice: Choice | None = None
+    allowed: Array | None = None
+    """With `belief` and `precision`, what the outcome left."""
+    belief: Array | None = None
+    precision: Array | None = None
+
+
+def by_node(game: Round, belief: Array) -> dict[str, Array]:
+    """Each hidden node's marginal, from a belief about their joint state."""
+    joint = belief[:, None, None] * game.ones() / game.ones()[0].size
+    return {name: game.marginal(joint, ((name, 0),)) for name in game.hidden if not game.blueprint[name].observed}
+
+
+def by_moment(game: Round, *beliefs: Array) -> dict[str, Array]:
+    """As (moment, step, state, agent)."""
+    return {
+        name: marginals[:, None] for name, marginals in stack([by_node(game, belief) for belief in beliefs]).items()
+    }
+
+
 @dataclass(frozen=True, eq=False)
-class KLControl:
+class KLControl(Mind):
     """Chooses the action whose predicted outcomes diverge least from its goals, a softmax of the utilities.
 
     Precision has a gamma prior with this `shape` and `rate`. Under the method `exact` the beliefs lose their
@@ -33,82 +59,96 @@ class KLControl:
     sweeps: Setting = 16
     goals_follow_belief: Setting = True
     carry_optimism: Setting = False
+    batched: ClassVar[bool] = True
 
-    @property
-    def methods(self) -> Mapping[str, Any]:
+    def batch_sizes(self, beliefs: Blueprint) -> tuple[int, int]:
+        return 32, 32
+
+    def methods(self, beliefs: Blueprint) -> Mapping[str, Any]:
         return {"optimistic": Optimistic, "exact": Exact}
 
     def schemes(self, values: Values) -> Mapping[str, Any]:
         shape, rate = (values(setting).item() for setting in (self.shape, self.rate))
-        return {
-            "optimistic": Optimistic(shape, rate, values.option(self.sweeps), values.option(self.goals_follow_belief))
-        }
+        sweeps, goals_follow_belief = map(values.option, (self.sweeps, self.goals_follow_belief))
+        return {"optimistic": Optimistic(shape, rate, sweeps, goals_follow_belief)}
 
     def check(self, beliefs: Blueprint, values: Values) -> None:
         roles(beliefs)
 
-    def plans(self, beliefs: Blueprint) -> dict[str, Array]:
+    def plans(self, beliefs: Blueprint) -> dict[str, np.ndarray]:
         decision = roles(beliefs)[1]
         return {decision: np.arange(beliefs.sizes[decision])[:, None]}
 
-    def memories(self, beliefs: Blueprint, values: Values) -> dict[str, Memory]:
-        return memories(widened(beliefs), values)
+    def setting(self, context: Context, name: str) -> Setting:
+        """The scheme's, if it has one, and else the mind's own."""
+        chosen = getattr(context.scheme, name, None)
+        return getattr(self, name) if chosen is None else chosen
 
-    def begin(
-        self,
-        beliefs: Blueprint,
-        scheme: Any,
-        values: Values,
-        memory: dict[str, Array],
-        agents: int,
-        gaps: frozenset[str],
-    ) -> Player:
-        return Player(self, widened(beliefs), float(isinstance(scheme, Optimistic)), values, memory)
+    def iteration(self, context: Context) -> tuple[Numeric, Numeric, int, float]:
+        shape, rate = (context.values(self.setting(context, name)) for name in ("shape", "rate"))
+        optimism = float(isinstance(context.scheme, Optimistic))
+        return shape, rate, context.values.option(self.setting(context, "sweeps")), optimism
 
+    def start(self, context: Context) -> dict[str, Array]:
+        return initial_memory(memories(widened(context.beliefs), context.values))
 
-class Player:
-    def __init__(
-        self, mind: KLControl, beliefs: Blueprint, optimism: float, values: Values, memory: dict[str, Array]
-    ) -> None:
-        self.mind, self.beliefs, self.values, self.memory = mind, beliefs, values, memory
-        self.settings = (values(mind.shape), values(mind.rate), values.option(mind.sweeps), optimism)
+    def begin(self, context: Context, state: dict[str, Array]) -> Play:
+        return Play(state)
 
-    def masks(self, seen: Mapping[Variable, Array]) -> dict[str, Array]:
-        nodes = [
-            node for node in self.beliefs.of_kind("chance", "decision") if node.observed or node.kind == "decision"
-        ]
-        return {node.name: one_hot(seen[node.name, 0], len(node.states)) for node in nodes if (node.name, 0) in seen}
+    def observe(self, context: Context, state: Play, seen: Seen) -> Play:
+        beliefs = widened(context.beliefs)
+        masks = {name: one_hot(seen[name], size) for name, size in beliefs.sizes.items() if name in seen}
+        if state.game is None or state.choice is None:
+            tables = present_tables(beliefs, context.values, context.inputs, state.memory)
+            problem = Problem(beliefs, 1, tables, {name: mask[None] for name, mask in masks.items()})
+            game = Round(problem, context.values.option(self.setting(context, "goals_follow_belief")))
+            return Play(state.memory, game, game.deliberate(*self.iteration(context)))
+        allowed = state.game.allowed(masks)
+        belief, precision = state.game.reconsider(state.choice, allowed, *self.iteration(context))
+        return state._replace(allowed=allowed, belief=belief, precision=precision)
 
-    def perceive(self, step: int, seen: Mapping[Variable, Array]) -> Options:
-        numbers = present_tables(self.beliefs, self.values, tables.default_inputs(self.beliefs, 1), self.memory)
-        problem = Problem(self.beliefs, 1, numbers, {name: mask[None] for name, mask in self.masks(seen).items()})
-        self.round = Round(problem, self.values.option(self.mind.goals_follow_belief))
-        self.choice = self.round.deliberate(*self.settings)
-        return Options({self.round.decision: np.arange(len(self.choice[1]))}, self.choice[1])
+    def respond(self, context: Context, state: Play, decision: str) -> Array:
+        assert state.choice
+        return state.choice.action
 
-    def finish(self, seen: Mapping[Variable, Array], learners: Mapping[str, Memory]) -> dict[str, Any]:
-        game, allowed = self.round, self.round.allowed(self.masks(seen))
-        after, precision = game.reconsider(self.choice, allowed, *self.settings)
+    def report(self, context: Context, state: Play, policy: Policy) -> Array:
+        if state.game is None or state.belief is None:
+            raise ModelError("An agent under KL control reports its belief only after the outcome.")
+        return applied(policy, context, by_node(state.game, state.belief))
+
+    def learn(self, context: Context, state: Play) -> dict[str, Array]:
+        before, game, choice, allowed, after, precision = state
+        assert game and choice and allowed is not None and after is not None
         routes = game.likelihood * allowed
         exact = normalise(game.prior * routes.sum((1, 2)))
-        kept = after if self.values.option(self.mind.carry_optimism) else exact
+        kept = after if context.values.option(self.carry_optimism) else exact
         joint = kept[:, None, None] * routes / jnp.maximum(routes.sum((1, 2), keepdims=True), 1e-300)
-        scopes = {family.key: family.scope for family in self.beliefs.slice(0)}
+        scopes = {family.key: family.scope for family in game.blueprint.slice(0)}
         memory = {
-            key: learner.updated(
-                self.memory[key], game.marginal(joint, scopes[key]), game.marginal(joint, scopes[key][-1:])
-            )
-            for key, learner in learners.items()
+            key: learner.updated(before[key], game.marginal(joint, scopes[key]), game.marginal(joint, scopes[key][-1:]))
+            for key, learner in memories(game.blueprint, context.values).items()
         }
-
-        def by_node(*beliefs: Array) -> dict[str, Array]:
-            joints = [belief[:, None, None] * game.ones() / game.ones()[0].size for belief in beliefs]
-            hidden = [name for name in game.hidden if not self.beliefs[name].observed]
-            return {name: stack([game.marginal(own, ((name, 0),))[None] for own in joints]) for name in hidden}
-
-        return {
-            "beliefs": by_node(self.choice[0], after),
-            "precision": stack([self.choice[2], precision]),
-            "detail": {"prior": by_node(game.prior), "exact": by_node(exact), "carried": by_node(kept)},
-            "memory": memory,
+        detail = {
+            "prior": by_moment(game, game.prior),
+            "exact": by_moment(game, exact),
+            "carried": by_moment(game, kept),
         }
+        beliefs, precisions = by_moment(game, choice.belief, after), stack([choice.precision, precision])
+        context.records.update(beliefs=beliefs, precisions=precisions, detail=detail, memory=memory)
+        for name, belief in beliefs.items():
+            context.record(f"p_{name}", belief[-1, -1])
+        context.record("precision", precision)
+        return memory
+
+    def axes(self, beliefs: Blueprint) -> Mapping[str, Axes]:
+        moment = ("moment", ("at the choice", "after the outcome"))
+        axes: dict[str, Axes] = {"precision": [moment]}
+        for node in beliefs.of_kind("chance"):
+            about_state: Axes = [("about", None), (node.name, node.states)]
+            axes[f"p_{node.name}"] = about_state[1:]
+            axes[f"belief_{node.name}"] = [moment, *about_state]
+            axes |= {f"{kind}_{node.name}": [("step", None), *about_state] for kind in ("prior", "exact", "carried")}
+        return axes | memory_axes(beliefs)
+
+    def reported(self, beliefs: Blueprint) -> Sequence[str]:
+        return [*(f"p_{node.name}" for node in beliefs.of_kind("chance") if not node.observed), "precision"]

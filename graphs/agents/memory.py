@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import jax.numpy as jnp
-import networkx as nx
+import numpy as np
 
 from graphs.core.arrays import Array, namespace, normalise
 from graphs.declare import tables
@@ -34,16 +34,9 @@ def broadened(blueprint: Blueprint, node: Node, rule: Rule, names: Sequence[str]
 
 
 def widened(blueprint: Blueprint) -> Blueprint:
-    """The blueprint that trials run on.
-
-    A learned table gets all the parents that its counts range `over`. A utility gets the decisions above it, so
-    that its family's joint shows what each option earns.
-    """
+    """The blueprint that trials run on, in which a learned table has all the parents that its counts range `over`."""
 
     def widen(node: Node, rule: Rule) -> Rule:
-        if node.kind == "utility":
-            above = nx.ancestors(blueprint.within_step, node.name)
-            return broadened(blueprint, node, rule, [d.name for d in blueprint.of_kind("decision") if d.name in above])
         return broadened(blueprint, node, rule, rule.learning.over if isinstance(rule.learning, Counts) else ())
 
     if "widened" not in blueprint.cache:
@@ -70,7 +63,11 @@ class Memory:
 
     @property
     def initial(self) -> Array:
-        return self.table * self.setting("scale") if isinstance(self.learning, Counts) else self.table
+        if isinstance(self.learning, Carry):
+            return self.table
+        if self.learning.prior is None:
+            return self.table * self.setting("scale")
+        return self.values(self.learning.prior) * self.setting("scale") * np.ones((*self.table.shape[:-1], 1))
 
     def updated(self, state: Array, visits: Array, last_belief: Array) -> Array:
         """After a trial in which each cell had these expected `visits`, and the node ended on `last_belief`."""
@@ -101,5 +98,12 @@ def present_tables(
     }
 
 
-def for_each_agent(array: Array, agents: int) -> Array:
-    return jnp.broadcast_to(array, (*array.shape[:-1], agents))
+def initial_memory(learners: Mapping[str, Memory]) -> dict[str, Array]:
+    return {key: learner.initial for key, learner in learners.items()}
+
+
+def memory_axes(beliefs: Blueprint) -> dict[str, tables.Axes]:
+    """The labels of each learned table's counts."""
+    blueprint = widened(beliefs)
+    learned = ((key, node, rule) for key, node, rule in blueprint.rules("chance") if rule.learning)
+    return {f"memory_{key}": tables.axes(blueprint, node, rule) for key, node, rule in learned}

@@ -1,156 +1,191 @@
-"""An observer: it infers within each trial, learns between trials, and does not act on the world."""
+"""A mind that infers on a network within each trial, and learns between trials."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
-from graphs.agents.memory import for_each_agent, memories, present_tables, widened
-from graphs.core.arrays import Array, float64, stack, to_numpy
-from graphs.core.compiling import compiled
+from graphs.agents.memory import initial_memory, memories, memory_axes, present_tables, widened
+from graphs.agents.protocol import Axes, Context, Mind, Seen, applied
+from graphs.agents.records import for_each_agent
+from graphs.core.arrays import Array, stack
 from graphs.core.errors import ModelError
-from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
-from graphs.declare.network import as_network
-from graphs.declare.nodes import Node
-from graphs.declare.parameters import Values
-from graphs.inference.discrete.exact import Slices
-from graphs.inference.discrete.networks import refuse_impossible
+from graphs.declare.nodes import DISCRETE
+from graphs.inference.belief import Policy
+from graphs.inference.discrete.exact import Exact, Slices
 from graphs.inference.discrete.sum_product import outer
-from graphs.inference.evidence import read_evidence
-from graphs.inference.infer import schemes
-from graphs.inference.methods import choose
-from graphs.inference.posterior import NetworkPosterior
-from graphs.inference.problem import Beliefs, Problem, Scheme, at
+from graphs.inference.methods import NETWORK_SCHEMES
+from graphs.inference.problem import Beliefs, Problem, at
+
+MESSAGE, LOG_TOTAL = "(message)", "(log total)"
 
 
-class Trial(NamedTuple):
-    """Beliefs by node as (step, state, agent). Under `jit`, those that go unused are never computed."""
+class Filtered(NamedTuple):
+    """What is known after the last step that closed."""
 
-    predicted: dict[str, Array]
-    """Before the step's evidence."""
-    anticipated: dict[str, Array]
-    """For each observed node, after all of the step's evidence but its own."""
-    filtered: dict[str, Array]
-    smoothed: Beliefs
-    utilities: dict[str, Array]
-    """For each decision, the expected utility of each option given the evidence so far."""
-    memory: dict[str, Array]
-    """The counts after the trial."""
-
-
-def predictions(problem: Problem, filtered: Beliefs, hidden: set[str]) -> dict[str, Array]:
-    """One exact step onward from the scheme's own beliefs, with some of the new evidence withheld."""
-    blueprint, slices = problem.blueprint, Slices(problem)
-    found = [slices.solve(0, 0, hidden=hidden)[1]["marginals"]]
-    for step in range(1, problem.steps):
-        if filtered.messages is None:
-            before = outer([at(filtered.marginals[name], step - 1) for name, _ in blueprint.interface(0)])
-        else:
-            before = filtered.messages[step - 1]
-        found.append(slices.solve(1, step, before, hidden=hidden)[1]["marginals"])
-    return {name: stack([now[name] for now in found if name in now]) for name in found[0]}
+    marginals: dict[str, Array]
+    message: Array | None = None
+    """The joint that the step hands to the next."""
+    lasting: Array | None = None
+    """The same with the nodes that occur once. It costs more, so only beliefs about those are taken from it."""
+    evidence: tuple[Seen, ...] = ()
+    carried: Any = None
+    solved: Beliefs | None = None
+    """With `evidence` and `carried`, the state of an approximate scheme."""
 
 
-def expected_utilities(problem: Problem, filtered: Beliefs, decision: Node) -> Array:
-    """(step, option, agent), from the utility nodes that have the decision as a parent."""
-    worth = [jnp.zeros((len(decision.states), 1))] * problem.steps
-    uses = dict.fromkeys(filtered.families, 0)
-    for family in problem.blueprint.unrolled(problem.steps, "utility"):
-        joint, own = filtered.families[family.key][uses[family.key]], (decision.name, family.step)
-        uses[family.key] += 1
-        if own in family.scope:
-            others = tuple(axis for axis, variable in enumerate(family.scope) if variable != own)
-            gain = (joint * at(problem.tables[family.key], family.step)).sum(others) / joint.sum(others)
-            worth[family.step] = worth[family.step] + gain
-    return stack(worth)
-
-
-def observe(
-    blueprint: Blueprint,
-    scheme: Scheme,
-    values: Values,
-    evidence: Mapping[str, Array],
-    shape: tuple[int, ...],
-    resets: Array = None,
-) -> Trial:
-    """Run successive trials for a batch of agents; every array of the result gains a first axis for the trial.
-
-    Evidence has the `shape` (trial, step, agent). Where `resets` (trial, agent) is true, learning starts afresh.
-    """
-    if not scheme.traceable:
-        raise ModelError(
-            f"The method '{scheme.name}' cannot run across trials. Use exact, loopy, mean-field or marginal."
-        )
-    blueprint = widened(blueprint)
-    trials, steps, agents = shape
-    learners = memories(blueprint, values)
-    initial = {key: for_each_agent(learner.initial, agents) for key, learner in learners.items()}
-    payoffs = tuple(key for key, _, _ in blueprint.rules("utility"))
-    continuous = tuple(key for key, _, _ in blueprint.rules("signal"))
-
-    def trial(state: dict[str, Array], given: tuple[dict[str, Array], Array]) -> tuple[dict[str, Array], Trial]:
-        series, reset = given
-        series = tables.default_inputs(blueprint, steps) | series
-        if reset is not None:
-            state = {key: jnp.where(reset, initial[key], state[key]) for key in state}
-        problem = Problem.pose(blueprint, steps, present_tables(blueprint, values, series, state), values, series)
-        problem = replace(problem, counts={key: counts[None] for key, counts in state.items()})
-        filtered = scheme.filter(problem, payoffs, lasting=False)
-        smoothed = scheme.solve(problem, (*learners, *payoffs, *continuous))
-        state = {
-            key: learner.updated(state[key], smoothed.families[key].sum(0), smoothed.marginals[learner.node][-1])
-            if key in smoothed.families
-            else state[key]
-            for key, learner in learners.items()
-        }
-        return state, Trial(
-            predictions(problem, filtered, set(evidence)),
-            {name: predictions(problem, filtered, {name})[name] for name in problem.seen},
-            {name: belief for name, belief in filtered.marginals.items() if blueprint.repeats(name) or steps == 1},
-            replace(smoothed, log_evidence=smoothed.log_evidence + problem.offset),
-            {node.name: expected_utilities(problem, filtered, node) for node in blueprint.of_kind("decision")},
-            state,
-        )
-
-    return jax.lax.scan(trial, initial, (dict(evidence), resets), length=trials)[1]
-
-
-@compiled(0, 1)
-def _history(blueprint: Blueprint, scheme: Scheme, values: Values, evidence: dict[str, Array]) -> Any:
-    run = observe(blueprint, scheme, values, evidence, next(iter(evidence.values())).shape)
-    return run.smoothed, {key: counts[-1, ..., 0] for key, counts in run.memory.items()}
-
-
-class History(NetworkPosterior):
-    """A posterior with one row a trial, and in `counts` what each learned table holds after the last."""
-
-    counts: dict[str, pd.DataFrame]
-
-
-@float64
-def learn(
-    model: Any, trials: pd.DataFrame, method: Any = "exact", *, steps: int | None = None, **settings: Any
-) -> History:
-    """Infer on successive trials, one a row, while the tables that are declared to learn do so."""
-    scheme, network = choose(schemes(model), method, **settings), as_network(model)
-    if not isinstance(trials, pd.DataFrame) or trials.empty:
-        raise ModelError("Give the trials as a DataFrame with one row a trial and one column an observation.")
-    evidence = read_evidence(network, trials, steps)
-    by_trial = {
-        name: np.broadcast_to(s, (evidence.steps, len(trials))).T[..., None] for name, s in evidence.series.items()
+def evidence_problem(context: Context, evidence: Mapping[str, Array], inputs: Mapping[str, Array]) -> Problem:
+    """`evidence` and `inputs` have the step as their first axis."""
+    blueprint = widened(context.beliefs)
+    known = {
+        name: series if blueprint.repeats(name) else series[:1]
+        for name, series in evidence.items()
+        if name in blueprint.nodes
     }
-    smoothed, counts = to_numpy(_history(network.blueprint, scheme, network.parameters.batch(), by_trial))
-    beliefs = jax.tree.map(lambda array: np.moveaxis(array[..., 0], 0, -1), smoothed)
-    refuse_impossible(beliefs.log_evidence == -np.inf, network, evidence)
-    blueprint = widened(network.blueprint)
-    history = History(scheme.name, blueprint, network.parameters, evidence, beliefs, filtered=False)
-    rules = {key: tables.axes(blueprint, node, rule) for key, node, rule in blueprint.rules("chance")}
-    history.counts = {key: tables.labelled(table, rules[key]) for key, table in counts.items()}
-    return history
+    problem = Problem.pose(blueprint, context.steps, context.constants["tables"], context.values, {**known, **inputs})
+    return replace(problem, counts=context.constants["counts"])
+
+
+def step_problem(context: Context, seen: Seen) -> Problem:
+    inputs = {name: at(series, context.step)[None] for name, series in context.inputs.items()}
+    return evidence_problem(context, {name: value[None] for name, value in seen.items()}, inputs)
+
+
+def problem_so_far(context: Context, evidence: Sequence[Seen]) -> Problem:
+    """The whole trial, with nothing observed where these steps do not say."""
+    series = {}
+    for name in dict.fromkeys(name for seen in evidence for name in seen):
+        missing = np.full(1, -1 if name in context.beliefs.sizes else np.nan)
+        series[name] = stack(
+            [evidence[step].get(name, missing) if step < len(evidence) else missing for step in range(context.steps)]
+        )
+    return evidence_problem(context, series, context.inputs)
+
+
+def or_nan(marginal: Array) -> Array:
+    """Evidence that is impossible leaves no belief."""
+    return jnp.where(marginal.sum(0) > 0, marginal, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Observer(Mind):
+    """It believes on all that it has seen and done, and takes any decision at random."""
+
+    batched: ClassVar[bool] = True
+
+    def methods(self, beliefs: Blueprint) -> Mapping[str, Any]:
+        return {name: scheme for name, scheme in NETWORK_SCHEMES.items() if scheme.traceable}
+
+    def scans(self, context: Context) -> bool:
+        return isinstance(context.scheme, Exact)
+
+    def start(self, context: Context) -> dict[str, Array]:
+        if not context.scheme.traceable:
+            raise ModelError(
+                f"The method '{context.scheme.name}' cannot run across trials. "
+                "Use exact, loopy, mean-field or marginal."
+            )
+        return initial_memory(memories(widened(context.beliefs), context.values))
+
+    def begin(self, context: Context, state: dict[str, Array]) -> Any:
+        context.constants["memory"] = state
+        context.constants["tables"] = present_tables(widened(context.beliefs), context.values, context.inputs, state)
+        context.constants["counts"] = {key: counts[None] for key, counts in state.items()}
+        return Filtered({})
+
+    def families(self, context: Context) -> tuple[str, ...]:
+        """The rules whose joint is needed after the trial."""
+        continuous = [key for key, _, _ in context.beliefs.rules("utility", "signal") if context.wants("smoothed")]
+        return (*context.constants["memory"], *continuous)
+
+    def exact_step(self, context: Context, before: Filtered, seen: Seen, hidden: Collection[str] = ()) -> Filtered:
+        """One exact step onward from the scheme's own beliefs, with some of the new evidence withheld."""
+        problem, kind = step_problem(context, seen), 0 if context.first else 1
+        log_total, answers, message = Slices(problem).solve(kind, context.step, before.message, hidden=hidden)
+        context.record(LOG_TOTAL, log_total)
+        marginals, lasting = answers["marginals"], None
+        if context.steps > 1 and any(node.once for node in problem.blueprint.of_kind(*DISCRETE)):
+            slices = Slices(problem, lasting=True)
+            _, answers, lasting = slices.solve(kind, context.step, before.lasting, hidden=hidden)
+            marginals = answers["marginals"] | marginals
+        return Filtered(marginals, message, lasting)
+
+    def approximate_step(self, context: Context, before: Filtered, seen: Seen) -> Filtered:
+        evidence = (*before.evidence, seen)
+        problem = problem_so_far(context, evidence)
+        solved, carried = context.scheme.advance(problem, context.step, before.carried, self.families(context))
+        if "converged" in solved.diagnostics:
+            context.record("settled", solved.diagnostics["converged"])
+        marginals = {name: at(series, context.step) for name, series in solved.marginals.items()}
+        message, lasting = (
+            outer([marginals[name] for name, _ in Slices(problem, lasting=keeps_once).interface(0)])
+            for keeps_once in (False, True)
+        )
+        return Filtered(marginals, message, lasting, evidence, carried, solved)
+
+    def withheld(self, context: Context, before: Filtered, seen: Seen, hidden: Collection[str]) -> dict[str, Array]:
+        return self.exact_step(replace(context, records={}), before, seen, hidden).marginals
+
+    def observe(self, context: Context, state: Any, seen: Seen) -> Any:
+        if not context.closing:
+            return state
+        if isinstance(context.scheme, Exact) and context.steps > 1:
+            after = self.exact_step(context, state, seen)
+            after = for_each_agent(after, context.agents)  # so that every step hands on the same shapes
+            context.record(MESSAGE, after.message)
+        else:
+            after = self.approximate_step(context, state, seen)
+
+        for name, marginal in after.marginals.items():
+            context.record(f"p_{name}", or_nan(marginal))
+            if name in seen and context.wants(f"anticipated_{name}"):
+                context.record(f"anticipated_{name}", self.withheld(context, state, seen, {name})[name])
+        if any(context.wants(f"predicted_{name}") for name in after.marginals):
+            for name, marginal in self.withheld(context, state, {}, ()).items():
+                context.record(f"predicted_{name}", marginal)
+        return after
+
+    def respond(self, context: Context, state: Any, decision: str) -> Array:
+        options = len(context.states[decision])
+        return jnp.full((options, 1), 1 / options)
+
+    def report(self, context: Context, state: Any, policy: Policy) -> Array:
+        marginals = state.marginals if context.closing else self.withheld(context, state, {}, ())
+        return applied(policy, context, marginals)
+
+    def learn(self, context: Context, state: Any) -> dict[str, Array]:
+        before = context.constants["memory"]
+        problem = evidence_problem(context, context.seen, context.inputs)
+        smoothed = state.solved
+        if smoothed is None:
+            slices = Slices(problem, self.families(context))
+            smoothed = slices.backward(context.by_step[MESSAGE], context.by_step[LOG_TOTAL].sum(0))
+        after = dict(before)
+        for key, learner in memories(problem.blueprint, context.values).items():
+            if key in smoothed.families:
+                visits = smoothed.families[key].sum(0)
+                after[key] = learner.updated(before[key], visits, smoothed.marginals[learner.node][-1])
+
+        context.record("memory", after)
+        if context.wants("smoothed"):
+            context.record("smoothed", replace(smoothed, log_evidence=smoothed.log_evidence + problem.offset))
+        context.by_step.update({f"smoothed_{name}": series for name, series in smoothed.marginals.items()})
+        for key in (key for key in after if context.wants(f"memory_{key}")):
+            context.by_step[f"memory_{key}"] = stack([*[before[key]] * (context.steps - 1), after[key]])
+        return after
+
+    def axes(self, beliefs: Blueprint) -> Mapping[str, Axes]:
+        kinds = ("p", "predicted", "anticipated", "smoothed", "utility")
+        by_state = {
+            f"{kind}_{node.name}": [(node.name, node.states)] for kind in kinds for node in beliefs.of_kind(*DISCRETE)
+        }
+        return by_state | memory_axes(beliefs)
+
+    def reported(self, beliefs: Blueprint) -> Sequence[str]:
+        hidden = [node.name for node in beliefs.of_kind("chance") if node.name not in beliefs.watched]
+        return [f"p_{name}" for name in hidden if beliefs.watched]

@@ -1,107 +1,186 @@
-"""Samples a network forward, with some nodes set by a schedule or by the agent."""
+"""The world's side of a trial: a network or a program, sampled forward as the decisions come in."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-import pandas as pd
 
-from graphs.core.arrays import Array, draw, float64, one_hot, to_numpy
-from graphs.core.errors import ModelError, check_count
-from graphs.core.limits import check_memory
+from graphs.agents.noise import key_from
+from graphs.core.arrays import Array, draw, one_hot
 from graphs.declare import tables
-from graphs.declare.blueprint import Blueprint, Family, Variable
-from graphs.declare.network import as_network
-from graphs.declare.nodes import DISCRETE
-from graphs.declare.parameters import Values
+from graphs.declare.blueprint import Blueprint, Family
+from graphs.declare.parameters import Reader, Values
 from graphs.inference.discrete.sum_product import Factor, expect
-from graphs.inference.evidence import read_evidence
-from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, at
+from graphs.inference.problem import at
+
+T = TypeVar("T")
+PREFIX = "world_"
+"""Before the name of a shared parameter, it means the world's own value."""
+
+States = dict[str, Array]
+"""By name, each agent's state number or reading at one step."""
 
 
-def streams(seed: int, agents: Any) -> list[np.random.Generator]:
-    """One generator an agent, which depends on the seed and the agent's number alone."""
-    check_count("seed", seed, MOST_SEED, least=0)
-    return [np.random.default_rng([seed, agent]) for agent in agents]
+def is_given(value: Array) -> Array:
+    return ~jnp.isnan(value) if jnp.issubdtype(value.dtype, jnp.floating) else value >= 0
 
 
-def keys_from(uniforms: Array) -> Array:
-    """JAX keys that continue an agent's own stream."""
-    return jax.vmap(jax.random.key)((uniforms * 2.0**53).astype(jnp.uint64))
+class Moment(NamedTuple):
+    """What a world draws from."""
+
+    step: Any
+    first: bool
+    now: States
+    previous: States
+    fixed: States
+    uniforms: States
 
 
-def draw_node(
-    blueprint: Blueprint,
-    family: Family,
-    values: Values,
-    inputs: Mapping[str, Array],
-    states: Mapping[Variable, Array],
-    uniform: Array,
-) -> Array:
-    """One node for each agent, given the (agent) states of its parents and the (step, agent) inputs."""
-    node, rule = family.node, family.rule
-    if node.kind in DISCRETE:
-        table = at(tables.evaluate(blueprint, node, rule, values, inputs), family.step)
-        known = {variable: one_hot(states[variable], blueprint.sizes[variable[0]]) for variable in family.scope[:-1]}
-        return draw(expect(Factor(family.scope, table), known, family.scope[-1:]), uniform)
-    shape = blueprint.shape(family.scope)
+@dataclass(frozen=True, kw_only=True)
+class World(ABC):
+    shared: tuple[str, ...] = ()
+    """The parameters that the world may have its own value of."""
+    tied: tuple[tuple[str, Callable[[Reader], Any]], ...] = ()
 
-    def every_component(p: Any) -> Array:
-        return tables.distribution(blueprint, node, rule, p).expand(shape).sample(keys_from(p._uniform[None])[0])
+    @property
+    @abstractmethod
+    def states(self) -> Mapping[str, Sequence[Hashable]]:
+        """Each node's states or options; none for one that holds a number."""
 
-    now = {name: at(inputs[name], family.step) for name in blueprint.inputs(rule)}
-    readings = values(every_component, _uniform=uniform, **now)
-    known = {variable: one_hot(states[variable], size) for variable, size in zip(family.scope, shape, strict=True)}
-    return expect(Factor(family.scope, readings), known)
+    @property
+    @abstractmethod
+    def decisions(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def inputs(self) -> Mapping[str, np.ndarray]:
+        """Each input's default, as one number or one a step."""
+
+    @property
+    @abstractmethod
+    def observed(self) -> list[str]:
+        """What reaches a mind that has no graph to say so."""
+
+    @property
+    @abstractmethod
+    def random(self) -> list[str]:
+        """The names of the streams of random numbers that it needs."""
+
+    @abstractmethod
+    def due(self, first: bool, known: Collection[str]) -> list[str]:
+        """The nodes that can happen next, parents first, when these have happened."""
+
+    @abstractmethod
+    def sampler(self, values: Values, inputs: Mapping[str, Array]) -> Callable[[list[str], Moment], States]:
+        """What draws due nodes during one trial."""
+
+    def repeats(self, name: str) -> bool:
+        return True
+
+    def meaning(self, name: str) -> str:
+        return name
+
+    def start(self, values: Values, uniforms: States) -> States:
+        """The state that lasts from trial to trial, as it is before the first."""
+        return {}
+
+    def renamed(self, named: Mapping[str, T]) -> dict[str, T]:
+        """With the world's own values in place of the shared ones."""
+        return {**named, **{name: named[PREFIX + name] for name in self.shared if PREFIX + name in named}}
+
+    def view(self, values: Values) -> Values:
+        """The parameters as the world has them."""
+        steady = {name for name in self.shared if PREFIX + name in values.shared}
+        varying = self.renamed({name: value for name, value in values.varying.items() if name not in steady})
+        shared = {name: value for name, value in self.renamed(values.shared).items() if name not in varying}
+        tied = {name: rule for name, rule in values.tied if name not in self.shared} | dict(self.tied)
+        options = tuple(self.renamed(dict(values.options)).items())
+        return replace(values, shared=shared, varying=varying, options=options, tied=tuple(tied.items()))
 
 
-def is_given(series: Array) -> Array:
-    return ~jnp.isnan(series) if jnp.issubdtype(series.dtype, jnp.floating) else series >= 0
+@dataclass(frozen=True)
+class NetworkWorld(World):
+    blueprint: Blueprint
 
+    @cached_property
+    def states(self) -> Mapping[str, Sequence[Hashable]]:
+        return {node.name: node.states for node in self.blueprint.of_kind("chance", "signal", "decision")}
 
-def sample_trial(blueprint: Blueprint, values: Values, fixed: Mapping[str, Array], uniforms: Array) -> dict[str, Array]:
-    """Every node as (step, agent). `uniforms` is (node, step, agent); `fixed` holds -1 or NaN where it sets nothing."""
-    steps = uniforms.shape[1]
-    inputs = tables.default_inputs(blueprint, steps) | dict(fixed)
-    number = {name: index for index, name in enumerate(blueprint.nodes)}
-    states: dict[Variable, Array] = {}
-    for family in blueprint.unrolled(steps, *DISCRETE, "signal"):
-        name, step = family.node.name, family.step
-        drawn = draw_node(blueprint, family, values, inputs, states, uniforms[number[name], step])
-        states[name, step] = (
-            jnp.where(is_given(given := at(fixed[name], step)), given, drawn) if name in fixed else drawn
-        )
-    sampled = {
-        node.name: jnp.stack([states[blueprint.variable(node.name, step)] for step in range(steps)])
-        for node in blueprint.of_kind(*DISCRETE, "signal")
-    }
-    return sampled | {
-        node.name: jnp.broadcast_to(inputs[node.name], uniforms.shape[1:]) for node in blueprint.of_kind("input")
-    }
+    @cached_property
+    def decisions(self) -> list[str]:
+        return [node.name for node in self.blueprint.order if node.kind == "decision"]
 
+    @property
+    def inputs(self) -> Mapping[str, np.ndarray]:
+        return {node.name: node.rule.table for node in self.blueprint.of_kind("input")}
 
-@float64
-def sample(
-    model: Any, cases: int = 1, do: Mapping | None = None, *, seed: int = 0, steps: int | None = None
-) -> pd.DataFrame:
-    """Independent cases, one a row, in the form that `infer` reads. `do` sets nodes; it does not condition on them."""
-    network = as_network(model)
-    blueprint, fixed = network.blueprint, read_evidence(network, do, steps)
-    if fixed.index is not None:
-        raise ModelError("`do` is one mapping from node to state.")
-    check_count("cases", cases, MOST_SAMPLES // fixed.steps)
-    widest = max((math.prod(table.shape) for table in network.tables.values()), default=0)
-    check_memory(cases * (4 * len(blueprint.nodes) * fixed.steps + widest), f"{cases:,} cases of this network")
-    uniforms = streams(seed, [0])[0].random((cases, len(blueprint.nodes), fixed.steps)).transpose(1, 2, 0)
-    drawn = to_numpy(sample_trial(blueprint, network.parameters.batch(), fixed.series, uniforms))
-    columns = {}
-    for node in (node for node in blueprint.nodes.values() if node.name in drawn):
-        for step in range(fixed.steps if blueprint.repeats(node.name) else 1):
-            values = drawn[node.name][step]
-            columns[blueprint.label((node.name, step))] = pd.Index(node.states).take(values) if node.states else values
-    return pd.DataFrame(columns)
+    @property
+    def observed(self) -> list[str]:
+        return self.blueprint.watched
+
+    @cached_property
+    def random(self) -> list[str]:
+        def is_certain(node: Any, rule: Any) -> bool:
+            if rule.dist or callable(rule.table):
+                return False
+            return bool(((tables.raw_table(self.blueprint, node, rule, None) > 0).sum(-1) == 1).all())
+
+        nodes = self.blueprint.of_kind("chance", "signal")
+        return [node.name for node in nodes if not all(is_certain(node, rule) for rule in node.rules)]
+
+    def repeats(self, name: str) -> bool:
+        return name not in self.blueprint.nodes or not self.blueprint[name].once
+
+    def meaning(self, name: str) -> str:
+        return self.blueprint[name].meaning
+
+    def due(self, first: bool, known: Collection[str]) -> list[str]:
+        ready = dict.fromkeys([*known, *self.inputs])
+        start = len(ready)
+        for node, rule, *_ in self.blueprint.slice(0 if first else 1):
+            if node.kind in ("chance", "signal") and all(parent.lag or parent.name in ready for parent in rule.parents):
+                ready.setdefault(node.name)
+        return list(ready)[start:]
+
+    def sampler(self, values: Values, inputs: Mapping[str, Array]) -> Callable[[list[str], Moment], States]:
+        own_side = {name for name in self.shared if PREFIX + name in values.shared | values.varying}
+        inputs = self.renamed({name: series for name, series in inputs.items() if name not in own_side})
+        blueprint, values = self.blueprint, self.view(values)
+        numbers = {
+            key: tables.evaluate(blueprint, node, rule, values, inputs) for key, node, rule in blueprint.rules("chance")
+        }
+
+        def draw_node(family: Family, moment: Moment, now: States) -> Array:
+            node, rule = family.node, family.rule
+            parents = blueprint.discrete_parents(rule)
+            masks = {
+                parent: one_hot((moment.previous if parent.lag else now)[parent.name], blueprint.sizes[parent.name])
+                for parent in parents
+            }
+            uniform = moment.uniforms.get(node.name, np.full(1, 0.5))
+            if node.kind == "chance":
+                table = Factor((*parents, None), at(numbers[family.key], moment.step))
+                return draw(expect(table, masks, [None]), uniform)
+
+            def every_component(p: Reader) -> Array:
+                law = tables.distribution(blueprint, node, rule, p)
+                return law.expand(blueprint.shape(family.scope)).sample(key_from(p._uniform))
+
+            driving = {name: at(inputs[name], moment.step) for name in tables.driving(blueprint, rule, values, inputs)}
+            return expect(Factor(parents, values(every_component, _uniform=uniform, **driving)), masks)
+
+        def draw_nodes(names: list[str], moment: Moment) -> States:
+            now = dict(moment.now)
+            for name in names:
+                now[name] = draw_node(blueprint.family(blueprint[name], 0 if moment.first else 1), moment, now)
+                if name in moment.fixed:
+                    now[name] = jnp.where(is_given(moment.fixed[name]), moment.fixed[name], now[name])
+            return {name: now[name] for name in names}
+
+        return draw_nodes

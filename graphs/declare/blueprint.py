@@ -26,6 +26,10 @@ class Family(NamedTuple):
     step: int
     scope: Scope
 
+    @property
+    def variable(self) -> Variable:
+        return (self.node.name, self.step)
+
 
 @dataclass(frozen=True, eq=False)
 class Blueprint:
@@ -47,6 +51,11 @@ class Blueprint:
     @cached_property
     def temporal(self) -> bool:
         return self.steps is not None or any(node.rule.looks_back for node in self.nodes.values())
+
+    @property
+    def trial_steps(self) -> int | None:
+        """None if the network is temporal but does not say how long it runs."""
+        return self.steps if self.temporal else 1
 
     def repeats(self, name: str) -> bool:
         return self.temporal and not self.nodes[name].once
@@ -87,6 +96,17 @@ class Blueprint:
         if node.kind in DISCRETE:
             scope.append((node.name, step))
         return Family(node, rule, node.key(rule), step, tuple(scope))
+
+    def parents(self, family: Family) -> Scope:
+        """A family's parents but the inputs, so with the signals that a decision sees."""
+        listed = (parent for parent in family.rule.parents if self.nodes[parent.name].kind != "input")
+        return tuple(self.variable(parent.name, family.step - parent.lag) for parent in listed)
+
+    @cached_property
+    def watched(self) -> list[str]:
+        """What reaches an agent with these beliefs: the observed nodes, the inputs, and all that a decision sees."""
+        seen = {parent.name for _, _, rule in self.rules("decision") for parent in rule.parents}
+        return [node.name for node in self.of_kind("chance", "signal", "input") if node.observed or node.name in seen]
 
     def slice(self, step: int) -> list[Family]:
         """The families of one step, parents first."""

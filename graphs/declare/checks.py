@@ -72,6 +72,14 @@ def check_settings(blueprint: Blueprint, node: Node, rule: Rule, values: Values)
                 raise ModelError(f"`{name}` must be one number or have shape {parents}, not {setting.shape}.")
             if not (np.isfinite(setting) & (setting >= 0)).all() or (name == "scale" and not setting.any()):
                 raise ModelError(f"`{name}` must be finite and {'positive' if name == 'scale' else 'not negative'}.")
+        if rule.learning.prior is not None:
+            prior, shape = np.asarray(values(rule.learning.prior)[..., 0]), (*parents, len(node.states))
+            if prior.shape not in ((), *([] if rule.learning.over else [shape])):
+                raise ModelError(
+                    f"`prior` must be one number or, without `over`, have shape {shape}, not {prior.shape}."
+                )
+            if not (np.isfinite(prior) & (prior >= 0)).all() or not np.broadcast_to(prior, shape).any(-1).all():
+                raise ModelError("`prior` must be finite and not negative, with a positive count in each row.")
         if blueprint.inputs(rule):
             raise ModelError("A table that depends on an input cannot be learned.")
         for name in rule.learning.over:

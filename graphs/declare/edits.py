@@ -11,13 +11,13 @@ import numpy as np
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, unknown
 from graphs.declare.learning import Learning
-from graphs.declare.nodes import Node, Parent, Rule, Table, as_parents
+from graphs.declare.nodes import Node, Parent, Rule, Table, as_parents, first_sight
 from graphs.declare.parameters import Parameter
 from graphs.declare.store import Store, own_tables
 from graphs.declare.tables import raw_table
 
 RULE_PARTS = ("table", "parents", "dist", "learning")
-NODE_PARTS = ("states", "first", "once", "observed", "meaning", "ties")
+NODE_PARTS = ("states", "first", "once", "observed", "meaning", "ties", "recalls")
 
 
 class Editable(Store):
@@ -25,6 +25,8 @@ class Editable(Store):
         """Change the arguments that a node was declared with. `name[0]` means its rule for the first step."""
         with self.editing():
             node, rule = self._find(name)
+            if node.kind == "decision" and "sees" in changes:
+                changes["parents"] = changes.pop("sees")
             for part in changes:
                 if part not in RULE_PARTS + NODE_PARTS:
                     raise unknown("part", part, RULE_PARTS + NODE_PARTS, f"of node '{name}'")
@@ -37,6 +39,8 @@ class Editable(Store):
             new_rule = dataclasses.replace(rule, **{part: changes[part] for part in RULE_PARTS if part in changes})
             parts = {part: changes[part] for part in NODE_PARTS if part in changes}
             parts["first" if rule is node.first else "rule"] = new_rule
+            if node.kind == "decision" and "rule" in parts and "parents" in changes:
+                parts["first"] = first_sight(new_rule)
             self._declared[node.name] = own_tables(dataclasses.replace(node, **parts))
 
     def connect(self, parent: str | Parent, child: str, **changes: Any) -> None:
@@ -105,7 +109,9 @@ class Editable(Store):
                     raise unknown("state", state, node.states, f"of node '{name}'")
                 table: Table = np.array([state in (None, own) for own in node.states], dtype=float)
                 rule = Rule(table / table.sum())
-                target._declared[name] = dataclasses.replace(node, kind="chance", rule=rule, first=None, ties=None)
+                target._declared[name] = dataclasses.replace(
+                    node, kind="chance", rule=rule, first=None, ties=None, recalls=False
+                )
         return target
 
     def _find(self, name: str) -> tuple[Node, Rule]:

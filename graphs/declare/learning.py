@@ -13,6 +13,8 @@ class Counts:
     The initial counts are `scale` times the table, and a count of zero stays zero. Each setting is one number
     or one for each state of the parents, and may be a function of the parameters. `over` names further nodes
     that the counts range over, as SPM's range over every hidden factor. `when` switches learning on an option.
+    With a `prior`, one number or an array of the table's shape, the counts start from `scale` times that: the
+    table is then the truth, which the learner does not know.
     """
 
     scale: Setting = 1.0
@@ -21,6 +23,7 @@ class Counts:
     rate: Setting = 1.0
     over: Sequence[str] = ()
     when: Setting = True
+    prior: Setting = None
 
 
 @dataclass(frozen=True, eq=False)

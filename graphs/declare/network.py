@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import networkx as nx
@@ -10,18 +10,19 @@ import numpy as np
 import pandas as pd
 
 from graphs.core.arrays import Array, float64
+from graphs.core.display import Drawable
 from graphs.core.errors import ModelError, check_count
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.cpds import DiscreteBayesianNetwork, node_from_cpd, to_cpd
 from graphs.declare.edits import Editable
 from graphs.declare.learning import Learning
-from graphs.declare.nodes import DISCRETE, Node, Parents, Rule, Table, as_parents
+from graphs.declare.nodes import DISCRETE, Node, Parents, Rule, Table, as_parents, first_sight
 from graphs.declare.parameters import Values
 from graphs.declare.store import MOST_STEPS
 
 
-class Network(Editable):
+class Network(Editable, Drawable):
     """A graphical model with named states, whose tables may be functions of its parameters.
 
     The network is temporal if `steps` is given or a node has a parent at the `previous` step. Every node then
@@ -76,14 +77,18 @@ class Network(Editable):
         options: Iterable[Hashable],
         *,
         sees: Parents = (),
+        recalls: bool = False,
         ties: Hashable | None = None,
         once: bool = False,
         meaning: str = "",
     ) -> None:
-        """A choice, made knowing only what it `sees`. A tie goes to `ties`, or else to the first option."""
-        rule = Rule(parents=as_parents(sees))
-        start = Rule(parents=tuple(p for p in rule.parents if not p.lag)) if rule.looks_back else None
-        self._declare(Node(name, "decision", rule, _states(name, options), start, once, False, meaning, ties))
+        """A choice, made knowing only what it `sees`. A tie goes to `ties`, or else to the first option.
+
+        With `recalls` it also knows what it and the other decisions saw and did earlier in the trial. Within a step,
+        decisions come in the order of their declaration, unless an edge says otherwise.
+        """
+        rule, states = Rule(parents=as_parents(sees)), _states(name, options)
+        self._declare(Node(name, "decision", rule, states, first_sight(rule), once, False, meaning, ties, recalls))
 
     def utility(
         self,
@@ -132,9 +137,9 @@ class Network(Editable):
         driven = (entry for entry in blueprint.rules("chance", "utility") if blueprint.inputs(entry[2]))
         return self.tables | {key: tables.evaluate(blueprint, node, rule, values, inputs) for key, node, rule in driven}
 
-    def check_batch(self, values: Values) -> None:
-        """Check the tables of agents whose values differ, which cannot be done once they are traced."""
-        inputs = tables.default_inputs(self.blueprint, 1)
+    def check_batch(self, values: Values, inputs: Mapping[str, Array] | None = None) -> None:
+        """Check the tables of agents whose values or inputs differ, which cannot be done once they are traced."""
+        inputs = tables.default_inputs(self.blueprint, 1) | dict(inputs or {})
         for _, node, rule in self.blueprint.rules("chance", "utility"):
             tables.evaluate(self.blueprint, node, rule, values, inputs)
 
@@ -168,19 +173,17 @@ class Network(Editable):
     def __repr__(self) -> str:
         return f"<Network '{self.name}' with {len(self._declared)} nodes>"
 
-    def _repr_svg_(self) -> str:
-        from graphs.drawing import to_svg
-
-        return to_svg(self)
-
 
 def unrolled_graph(blueprint: Blueprint, steps: int) -> nx.DiGraph:
-    graph = nx.DiGraph()
+    """A decision that recalls has an edge from all that it knows."""
+    graph, recalled = nx.DiGraph(), list[str]()
     for family in (family for step in range(steps) for family in blueprint.slice(step)):
-        name, step = family.node.name, family.step
-        label = blueprint.label((name, step))
-        graph.add_node(label, node=family.node, rule=family.rule, step=step if blueprint.repeats(name) else None)
-        graph.add_edges_from((blueprint.label((p.name, step - p.lag)), label) for p in family.rule.parents)
+        node, step = family.node, family.step
+        label = blueprint.label(family.variable)
+        parents = [blueprint.label((parent.name, step - parent.lag)) for parent in family.rule.parents]
+        graph.add_node(label, node=node, rule=family.rule, step=step if blueprint.repeats(node.name) else None)
+        graph.add_edges_from((parent, label) for parent in ([*recalled, *parents] if node.recalls else parents))
+        recalled += [*parents, label] if node.kind == "decision" else []
     return graph
 
 
@@ -190,8 +193,12 @@ def declaration(model: Any) -> Any:
 
 
 def believed(model: Any) -> Any:
-    """The graph that inference works on: an agent's beliefs, or else the declaration itself."""
-    return getattr(declaration(model), "beliefs", declaration(model))
+    """The graph that inference works on: an agent's beliefs if it has any, its world if not, or the graph itself."""
+    declared = declaration(model)
+    if not hasattr(declared, "beliefs"):
+        return declared
+    has_none = isinstance(declared.beliefs, Network) and not declared.beliefs.blueprint.nodes
+    return declared.world if has_none else declared.beliefs
 
 
 def as_network(model: Any) -> Network:

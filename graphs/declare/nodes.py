@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from graphs.core.errors import ModelError
-from graphs.declare.learning import Learning
+from graphs.declare.learning import Counts, Learning
 
 Kind = Literal["chance", "signal", "input", "decision", "utility"]
 DISCRETE = ("chance", "decision")
@@ -46,6 +46,11 @@ class Rule:
     def looks_back(self) -> bool:
         return any(parent.lag for parent in self.parents)
 
+    @property
+    def has_prior(self) -> bool:
+        """Whether its counts start from something other than its table."""
+        return isinstance(self.learning, Counts) and self.learning.prior is not None
+
 
 def as_parents(parents: Parents | str | Parent) -> tuple[Parent, ...]:
     listed = [parents] if isinstance(parents, str | Parent) else parents
@@ -63,6 +68,11 @@ def first(
     return Rule(table, as_parents(parents), dist, learning)
 
 
+def first_sight(rule: Rule) -> Rule | None:
+    """What a decision sees at the first step, if that differs from what it sees later."""
+    return Rule(parents=tuple(parent for parent in rule.parents if not parent.lag)) if rule.looks_back else None
+
+
 @dataclass(frozen=True, eq=False)
 class Node:
     name: str
@@ -74,8 +84,11 @@ class Node:
     observed: bool = False
     meaning: str = ""
     ties: Hashable | None = None
+    recalls: bool = False
 
     def __post_init__(self) -> None:
+        if self.recalls and self.kind != "decision":
+            raise ModelError(f"Node '{self.name}': only a decision recalls.")
         if not isinstance(self.first, Rule | None):
             raise ModelError(f"Node '{self.name}': give the first step as first=graphs.first(table).")
         for rule in self.rules:

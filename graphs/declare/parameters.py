@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from graphs.core.arrays import Array
+from graphs.core.arrays import Array, Numeric
 from graphs.core.errors import ModelError, listing, unknown
 
 Setting = Any
@@ -68,7 +68,7 @@ class Parameter:
             return int(numbers.item())
         return numbers.reshape(shape) if shape else numbers.item()
 
-    def check_numbers(self, name: str, value: Any) -> Array:
+    def check_numbers(self, name: str, value: Any) -> np.ndarray:
         try:
             numbers = np.array(value.split(",") if isinstance(value, str) else value, dtype=float)
         except (TypeError, ValueError):
@@ -162,7 +162,7 @@ class Values:
     options: tuple[tuple[str, Any], ...] = field(metadata={"static": True})
     tied: tuple[tuple[str, Callable[[Any], Any]], ...] = field(metadata={"static": True})
 
-    def reader(self, **others: Array) -> Any:
+    def reader(self, **others: Numeric) -> Any:
         """The parameters as one agent sees them: the first agent, unless `others` says otherwise."""
         first = {name: value[..., 0] for name, value in self.varying.items()}
         return Reader({**dict(self.options), **self.shared, **first, **others}, dict(self.tied))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import threading
+import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -18,7 +19,8 @@ from numpyro import handlers
 from numpyro.infer.inspect import get_model_relations
 from numpyro.primitives import Messenger
 
-from graphs.core.arrays import Array, float64
+from graphs.core.arrays import Array, Numeric, float64
+from graphs.core.display import Drawable
 from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
 
@@ -104,6 +106,19 @@ class Drive(Messenger):
         message["value"] = value.astype(self.sites[name].dtype)
 
 
+class Overrule(Messenger):
+    """Replaces what a site has sampled, before its children read it."""
+
+    def __init__(self, scheduled: Mapping[str, Array]) -> None:
+        super().__init__()
+        self.scheduled = scheduled
+
+    def postprocess_message(self, message: dict[str, Any]) -> None:
+        if message["type"] in ("sample", "deterministic") and message["name"] in self.scheduled:
+            value, sampled = self.scheduled[message["name"]], jax.numpy.asarray(message["value"])
+            message["value"] = jax.numpy.where(jax.numpy.isnan(value), sampled, value).astype(sampled.dtype)
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """A state-space model without its values: what filters are compiled for."""
@@ -114,7 +129,7 @@ class Dynamics:
     controls: Mapping[str, float]
     example: Values
 
-    def reader(self, values: Values, controls: Mapping[str, Array] | None = None) -> Reader:
+    def reader(self, values: Values, controls: Mapping[str, Numeric] | None = None) -> Reader:
         return values.reader(**{**self.controls, **(controls or {})})
 
     @cached_property
@@ -173,18 +188,37 @@ class Dynamics:
         self.parents  # noqa: B018  (tracing finds what JAX cannot follow)
 
     def run(
-        self, p: Any, previous: Mapping[str, Array] | None, key: Array, values: Mapping[str, Array]
+        self,
+        p: Any,
+        previous: Mapping[str, Array] | None,
+        key: Array,
+        values: Mapping[str, Array],
+        scheduled: Mapping[str, Array] | None = None,
     ) -> dict[str, Any]:
-        """The trace of a step, or of the first state, with some sites set to `values`. `key` is two 32-bit words."""
+        """The trace of a step, or of the first state. `key` is two 32-bit words.
+
+        Sites in `values` are set and never sampled. Those in `scheduled` are sampled where they are NaN.
+        """
         sites = self.sites[previous is not None]
-        offsets = {name: np.array([number, 0], np.uint32) for number, name in enumerate(sites)}
-        drive = Drive(lambda name: jax.random.wrap_key_data(key + offsets[name], impl="threefry2x32"), values, sites)
-        with ONE_TRACE_AT_A_TIME, handlers.trace() as trace, drive, numpyro.validation_enabled(False):
+        # By name, so that an added site leaves the others' random numbers alone.
+        offsets = {name: np.array([zlib.crc32(name.encode()), 0], np.uint32) for name in sites}
+        drive = Drive(
+            lambda name: jax.random.wrap_key_data(jax.numpy.asarray(key) + offsets[name], impl="threefry2x32"),
+            values,
+            sites,
+        )
+        with (
+            ONE_TRACE_AT_A_TIME,
+            handlers.trace() as trace,
+            drive,
+            Overrule(scheduled or {}),
+            numpyro.validation_enabled(False),
+        ):
             self.first(p) if previous is None else self.step(p, Sites(**previous))
         return {name: trace[name] for name in sites}
 
 
-class StateSpace:
+class StateSpace(Drawable):
     """A hidden state that moves in steps, as two ordinary NumPyro programs.
 
     `first(p)` samples the state before the first step; its sites are the state. `step(p, previous)` samples those
@@ -226,7 +260,7 @@ class StateSpace:
                 edit(twin)
         return twin.with_values(**values)
 
-    def check_batch(self, values: Values) -> None:
+    def check_batch(self, values: Values, inputs: Mapping[str, Array] | None = None) -> None:
         """A program has no tables to check beyond the parameters' bounds."""
 
     def parameter(self, **parameters: Parameter | Any) -> None:
@@ -281,11 +315,6 @@ class StateSpace:
         self.dynamics = replace(
             self.dynamics, step=step, observed=tuple(n for n in self.dynamics.observed if n != name)
         )
-
-    def _repr_svg_(self) -> str:
-        from graphs.drawing import to_svg
-
-        return to_svg(self)
 
 
 class _Swap(Messenger):

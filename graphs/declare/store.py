@@ -208,7 +208,7 @@ class Store(DiscreteBayesianNetwork):
                 old = declared[name]
                 rule = replace(found.rule, learning=old.rule_at(0).learning)
                 parts: dict[str, Any] = {"first" if old.first else "rule": rule}
-                declared[name] = replace(old, kind="chance", states=found.states, **parts)
+                declared[name] = replace(old, kind="chance", states=found.states, recalls=False, **parts)
         self._declared, self._blueprint = declared, None
         self._mirrored = cpds
         for cpd in self.cpds:

@@ -132,14 +132,21 @@ def per_step(values: Values, function: Any, inputs: Mapping[str, Array]) -> Arra
     return jax.vmap(lambda now: values(function, **now))(spread)
 
 
+def driving(blueprint: Blueprint, rule: Rule, values: Values, inputs: Mapping[str, Array]) -> list[str]:
+    """What a rule reads from the `inputs`: those among its parents, and any parameters that change by step."""
+    is_function = callable(rule.table) or rule.dist is not None
+    return [*blueprint.inputs(rule), *(name for name in inputs if is_function and name in values.varying)]
+
+
 def evaluate(blueprint: Blueprint, node: Node, rule: Rule, values: Values, inputs: Mapping[str, Array]) -> Array:
     """A rule's table as (step, parents..., state, case); the outer axes have length 1 where nothing varies.
 
     Concrete numbers are checked; traced ones cannot be.
     """
-    own = {name: inputs[name][:1] if rule is node.first else inputs[name] for name in blueprint.inputs(rule)}
+    steps = slice(1 if rule is node.first or node.once else None)
+    read = {name: inputs[name][steps] for name in driving(blueprint, rule, values, inputs)}
     try:
-        table = per_step(values, lambda p: raw_table(blueprint, node, rule, p), own)
+        table = per_step(values, lambda p: raw_table(blueprint, node, rule, p), read)
         if not isinstance(table, jax.core.Tracer):
             table = np.asarray(table)
             check_numbers(np.moveaxis(table, 0, -1), node, axes(blueprint, node, rule))
@@ -163,4 +170,5 @@ def log_likelihood(
         logs = made.log_prob(jnp.where(usable, reading, made.support.feasible_like(reading)))
         return jnp.broadcast_to(jnp.where(jnp.isnan(reading), 0.0, jnp.where(usable, logs, -jnp.inf)), shape)
 
-    return per_step(values, density, {"_reading": seen, **{name: inputs[name] for name in blueprint.inputs(rule)}})
+    read = {name: inputs[name][: 1 if node.once else None] for name in driving(blueprint, rule, values, inputs)}
+    return per_step(values, density, {"_reading": seen, **read})

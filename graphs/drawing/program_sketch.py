@@ -86,7 +86,8 @@ def static_sketch(function: Any, evidence: Any) -> Sketch:
 def program_panels(declared: Any, evidence: Any, steps: int) -> list[Sketch]:
     if isinstance(declared, ClosedLoop):
         graphs = zip((declared.world, declared.beliefs), TITLES, (False, True), strict=True)
-        return [state_space_sketch(model, steps, title, declared.control, chosen) for model, title, chosen in graphs]
+        control = declared.control or ""
+        return [state_space_sketch(model, steps, title, control, own and bool(control)) for model, title, own in graphs]
     if isinstance(declared, StateSpace):
         return [state_space_sketch(declared, steps)]
     if is_program(declared):

@@ -13,6 +13,7 @@ import pandas as pd
 
 from graphs.core.arrays import float64
 from graphs.core.errors import ModelError, check_count
+from graphs.core.fingerprint import digest
 from graphs.declare.cpds import DiscreteBayesianNetwork
 from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
 from graphs.declare.nodes import Parent
@@ -75,7 +76,7 @@ class Sketch:
 
 def network_sketch(network: Network, title: str = "", steps: int | None = None) -> Sketch:
     blueprint, values = network.blueprint, network.parameters.batch()
-    chained = any(node.rule.looks_back for node in blueprint.nodes.values())
+    chained = blueprint.temporal and any(node.rule.looks_back or node.recalls for node in blueprint.nodes.values())
     total = network.steps
     shown = steps or min(total or STEPS_DRAWN, STEPS_DRAWN) if chained or (steps and blueprint.temporal) else 1
     if not 0 < shown * len(blueprint.nodes) <= MOST_NODES:
@@ -85,9 +86,13 @@ def network_sketch(network: Network, title: str = "", steps: int | None = None) 
         node, learning = data["node"], data["rule"].learning
         learned = bool(learning and values.option(learning.when))
         data["glyph"] = Glyph(node.name, node.kind, data["step"], node.observed, learned)
-        settings = [own for own in vars(learning).values() if not isinstance(own, list | tuple)] if learned else []
+        settings = (
+            [own for own in vars(learning).values() if not isinstance(own, list | tuple | None)] if learned else []
+        )
         numbers = network.tables.get(node.key(data["rule"]), data["rule"].table)
-        data["content"] = ((node.kind, node.states, node.observed, len(settings)), [numbers, *map(values, settings)])
+        function = data["rule"].table if callable(data["rule"].table) else data["rule"].dist
+        law = digest((function, learning if learned else None, node.ties, node.recalls))
+        data["content"] = ((node.kind, node.states, node.observed, law), [numbers, *map(values, settings)])
         if data["rule"].dist:
             data["content"][1].extend(
                 jax.tree.leaves(data["rule"].dist(values.reader(**dict.fromkeys(blueprint.inputs(data["rule"]), 1.0))))
@@ -125,7 +130,7 @@ def show_posterior(sketch: Sketch, posterior: Posterior) -> None:
 def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
     given = read_evidence(network, evidence, None if network.steps else len(sketch.step_labels) or None)
     for glyph in sketch.glyphs.values():
-        series, states = given.series.get(glyph.role, ()), network.blueprint[glyph.role].states
+        series, states = given.series.get(glyph.role, np.zeros((0, 1))), network.blueprint[glyph.role].states
         value: Any = series[glyph.step or 0, 0] if (glyph.step or 0) < len(series) else np.nan
         glyph.observed = bool(value >= 0 if states else not np.isnan(value))
         if glyph.observed:
@@ -147,6 +152,7 @@ def sketches(
         found = [
             network_sketch(graph, title, shown)
             for graph, title in zip((declared.world, declared.beliefs), TITLES, strict=True)
+            if graph.blueprint.nodes
         ]
     else:
         found = [network_sketch(as_network(declared), steps=steps)]

@@ -88,8 +88,12 @@ def to_entries(network: Network, steps: int | None) -> list[Entry]:
     def label(name: str, step: int) -> str:
         return f"{name}_{step}" if blueprint.repeats(name) else str(name)
 
+    recalled: list[str] = []
     for node, _, key, step, scope in blueprint.unrolled(steps, "chance", "decision", "utility"):
         parents = [label(*variable) for variable in (scope[:-1] if node.states else scope)]
+        if node.kind == "decision":
+            known = list(dict.fromkeys([*recalled, *parents]))
+            recalled, parents = [*known, label(node.name, step)], known if node.recalls else parents
         table = None if node.kind == "decision" else numbers[key][step % len(numbers[key])].ravel()
         entries.append(Entry(label(node.name, step), node.kind, list(map(str, node.states)), parents, table))
     if len({entry.name for entry in entries}) < len(entries):

@@ -35,8 +35,12 @@ def to_pymdp(model: Any) -> dict[str, Any]:
     if blueprint.of_kind("input"):
         raise ModelError("pymdp has no inputs, so it cannot hold tables or preferences that change by step.")
 
-    def counts(node: Any) -> Array:
+    def counts(node: Any) -> Any:
         learning = node.rule.learning
+        if node.rule.has_prior:
+            raise ModelError(
+                f"The counts of '{node.name}' have a `prior`, so in pymdp they would differ from its table."
+            )
         return (
             tables[node.name] * values(learning.scale)
             if isinstance(learning, Counts) and values.option(learning.when)

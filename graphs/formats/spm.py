@@ -13,7 +13,7 @@ from scipy.special import digamma, gammaln
 
 from graphs.agents.active_inference.planning import HABITS
 from graphs.agents.agent import Agent
-from graphs.agents.loop import Episode
+from graphs.agents.run import Run
 from graphs.core.arrays import Array, normalise, softmax
 from graphs.core.errors import ModelError, listing
 from graphs.core.files import reading, writing
@@ -144,7 +144,7 @@ def _given(agent: Agent, trial: Struct, opening: dict[str, Any]) -> dict[str, Ar
     for name in ("V", "tau", "erp"):
         if not np.array_equal(arrays[name], opening[name]):
             raise ModelError(f"The field '{name}' differs from the first trial's, which is not supported.")
-    given: dict[str, Array] = {name: min(arrays[name], 1e300) for name in ("alpha", "beta", "eta", "zeta")}
+    given: dict[str, Any] = {name: min(arrays[name], 1e300) for name in ("alpha", "beta", "eta", "zeta")}
     given |= {"E": arrays["E"]} if "E" in arrays else {}
     for letter in "ABCD":
         listed = arrays.get(letter, arrays.get(letter.lower(), []) if letter in "AB" else [])
@@ -185,7 +185,7 @@ def _complexity(after: Array, before: Array) -> float:
     return -float(cells.sum() + (gammaln(sums[0]) - gammaln(sums[1])).sum())
 
 
-def _solved(agent: Agent, trial: Struct, run: Episode, n: int, counts: dict[str, list[Array]]) -> Struct:
+def _solved(agent: Agent, trial: Struct, run: Run, n: int, counts: dict[str, list[Array]]) -> Struct:
     """Trial `n` in SPM's fields and shapes. `counts` moves on from before the trial to after it."""
     nodes, detail, steps = _nodes(agent), run.detail, agent.world.count_steps()
     solved = {name: value for name, value in trial.items() if name not in STALE}

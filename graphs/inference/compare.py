@@ -12,6 +12,7 @@ import pandas as pd
 from scipy.special import rel_entr
 
 from graphs.core.arrays import Array
+from graphs.core.display import drawing
 from graphs.core.errors import ModelError, check_count
 from graphs.inference.distributions import Continuous
 from graphs.inference.infer import infer, schemes
@@ -37,9 +38,7 @@ class Comparison(pd.DataFrame):
     notes: list[str]
 
     def draw(self, path: str | Path | None = None) -> Any:
-        from graphs.drawing import draw_comparison
-
-        return draw_comparison(self, path)
+        return drawing("draw_comparison")(self, path)
 
 
 def distance(reference: Any, other: Any) -> tuple[Array, Array]:
@@ -71,11 +70,11 @@ def errors_by_node(reference: Posterior, other: Posterior) -> pd.DataFrame:
 
 
 def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, seconds: float) -> dict[str, Any]:
-    known = reference.log_evidence is not None and posterior.log_evidence is not None
+    found, exact = posterior.log_evidence, reference.log_evidence
     return {
         "max_error": errors["max_error"].max() if len(errors) else 0.0,
         "mean_kl": np.average(errors["mean_kl"], weights=errors["rows"]) if len(errors) else 0.0,
-        "log_evidence_error": np.max(abs(posterior.log_evidence - reference.log_evidence)) if known else np.nan,
+        "log_evidence_error": np.nan if found is None or exact is None else np.max(abs(found - exact)),
         "seconds": seconds,
         "converged": None if posterior.converged is None else bool(np.all(posterior.converged)),
         "ess": np.nan if posterior.ess is None else np.min(posterior.ess),
@@ -83,7 +82,7 @@ def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, se
 
 
 def compare(
-    model: Any, evidence: Any = None, methods: Sequence[Any] | None = None, *, seed: int = 0, **options: Any
+    model: Any, evidence: Any = None, methods: Sequence[Any] | None = None, *, seed: int | None = None, **options: Any
 ) -> Comparison:
     """Run each method on the same evidence and measure it against the exact posterior, or else a long sampler run.
 
@@ -98,7 +97,7 @@ def compare(
     chosen = {method if isinstance(method, str) else repr(method): choose(suitable, method, seed) for method in listed}
     best = next(iter(suitable))
     settings = STRONGER.get(best, {})
-    reference = infer(model, evidence, best, seed=seed + 1, **settings, **options)
+    reference = infer(model, evidence, best, seed=(seed or 0) + 1, **settings, **options)
     reference_name = best + "".join(f" with {count:,} {setting}" for setting, count in settings.items())
     rows, by_node, notes = {}, {}, list(reference.warnings)
     for label, scheme in chosen.items():
@@ -134,9 +133,8 @@ def convergence(
         return np.concatenate([np.ravel(own.mean if isinstance(own, Continuous) else own) for own in beliefs])
 
     def squared_error(count: int, own_seed: int) -> float:
-        return np.mean(
-            (means(infer(model, evidence, "particles", filtered=True, particles=count, seed=own_seed)) - exact) ** 2
-        )
+        posterior = infer(model, evidence, "particles", filtered=True, particles=count, seed=own_seed)
+        return float(np.mean((means(posterior) - exact) ** 2))
 
     exact, seeds = means(reference), range(seed * repeats, (seed + 1) * check_count("repeats", repeats, 10_000))
     errors = {count: np.mean([squared_error(count, own) for own in seeds]) ** 0.5 for count in counts}

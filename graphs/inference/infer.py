@@ -41,7 +41,7 @@ def infer(
     evidence: Any = None,
     method: Any = "exact",
     *,
-    seed: int = 0,
+    seed: int | None = None,
     steps: int | None = None,
     filtered: bool | None = None,
     **settings: Any,

@@ -16,8 +16,11 @@ ALL_METHODS = ("exact", "loopy", "mean-field", "marginal", "optimistic", "import
 NETWORK_SCHEMES: dict[str, Any] = {scheme.name: scheme for scheme in (Exact, Loopy, MeanField, Marginal, Importance)}
 
 
-def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: Any) -> Any:
-    """A scheme from its name and settings. `suitable` holds classes, or schemes with settings of their own."""
+def choose(suitable: Mapping[str, Any], method: Any, seed: int | None = None, **settings: Any) -> Any:
+    """A scheme from its name and settings. `suitable` holds classes, or schemes with settings of their own.
+
+    A scheme that is passed keeps its settings, and takes the model's own for those that are None.
+    """
     name = getattr(method, "name", method)
     if not isinstance(name, str) or name not in suitable:
         if name in ALL_METHODS:
@@ -31,8 +34,11 @@ def choose(suitable: Mapping[str, Any], method: Any, seed: int = 0, **settings: 
         if setting not in known:
             raise unknown("setting", setting, known, f"for the method '{name}'")
     settings = {setting: _typed(setting, value, getattr(scheme, setting)) for setting, value in settings.items()}
-    if "seed" in known and isinstance(method, str):
+    if "seed" in known and seed is not None:
         settings["seed"] = seed
+    if type(suitable[name]) is type(scheme):
+        unset = (setting for setting in known if getattr(scheme, setting) is None)
+        settings = {setting: getattr(suitable[name], setting) for setting in unset} | settings
     return dataclasses.replace(scheme, **settings) if settings else scheme
 
 

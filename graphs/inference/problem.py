@@ -46,7 +46,7 @@ class Problem:
     """(step, state, case) for nodes with evidence: 1 for each state that it allows."""
     signals: dict[str, Array] = field(default_factory=dict)
     """(step, parents..., case) log likelihoods for signals with evidence, shifted to peak at 0."""
-    offset: Array = 0.0
+    offset: Array | float = 0.0
     """The total shift, which belongs to the log evidence."""
     counts: dict[str, Array] = field(default_factory=dict)
     """The Dirichlet counts behind learned tables."""
@@ -56,9 +56,11 @@ class Problem:
         blueprint: Blueprint, steps: int, tables: dict[str, Array], values: Values, evidence: Mapping[str, Array]
     ) -> Problem:
         """Evidence is (step, case): state numbers with -1 for unobserved, or readings with NaN."""
-        seen, signals, offset = {}, {}, 0.0
+        seen, signals = {}, {}
+        offset: Array | float = 0.0
         for name, series in evidence.items():
-            node = blueprint.nodes[name]
+            if (node := blueprint.nodes.get(name)) is None:
+                continue  # a parameter that changes by step
             if node.kind in DISCRETE:
                 seen[name] = one_hot(series, len(node.states)).swapaxes(0, 1)
             elif node.kind == "signal":
@@ -123,7 +125,7 @@ class Beliefs:
     log_evidence: Array
     """(case), before the problem's offset."""
     diagnostics: dict[str, Array] = field(default_factory=dict)
-    messages: Array = None
+    messages: Array | None = None
     """(step, interface..., case) from a filter that keeps the joint which each step hands to the next."""
 
 
@@ -160,7 +162,8 @@ def latest(blueprint: Blueprint, runs: list[Beliefs]) -> Beliefs:
         families[key] = stack([at(runs[step].families[key], use) for use, step in enumerate(steps)])
     diagnostics = dict(runs[-1].diagnostics)
     if "converged" in diagnostics:
-        diagnostics["converged"] = stack([run.diagnostics["converged"] for run in runs]).all(0)
+        by_step = stack([run.diagnostics["converged"] for run in runs])
+        diagnostics["converged"] = namespace(by_step).all(by_step, axis=0)
     return Beliefs(marginals, families, runs[-1].log_evidence, diagnostics)
 
 
@@ -175,10 +178,17 @@ class Scheme(ABC):
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         """Beliefs given all the evidence, with the joint over the family of each rule that is named."""
 
-    def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
-        """Beliefs at each step given the evidence up to it. Without `lasting`, once-only nodes may be skipped."""
-        runs = [self.solve(replace(problem, steps=step + 1), families) for step in range(problem.steps)]
-        return latest(problem.blueprint, runs)
+    def advance(
+        self, problem: Problem, step: int, carried: Any = None, families: tuple[str, ...] = ()
+    ) -> tuple[Beliefs, Any]:
+        """Beliefs given the evidence up to a step, and whatever saves work at the next, which gets it as `carried`."""
+        return self.solve(replace(problem, steps=step + 1), families), None
+
+    def filter(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
+        """Beliefs at each step given the evidence up to it."""
+        return latest(
+            problem.blueprint, [self.advance(problem, step, None, families)[0] for step in range(problem.steps)]
+        )
 
     def cells(self, problem: Problem) -> int:
         """Roughly the numbers held for each case, which sets how many cases are solved together."""

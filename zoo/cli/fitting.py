@@ -102,8 +102,8 @@ def fit(
     free: Free = None,
     fix: Fix = None,
     starts: Starts = 8,
-    chains: int = 2,
-    warmup: int = 200,
+    chains: Annotated[int | None, Option(help="Chains of a hierarchical fit; by default 2.")] = None,
+    warmup: Annotated[int | None, Option(help="Warm-up draws of each; by default 200.")] = None,
     draws: Annotated[int | None, Option(help="Draws a chain; by default as many as are needed, up to 4,000.")] = None,
     like: Annotated[
         str | None, Option(metavar="MODEL", help="For a baseline: the model whose task the data are from.")
@@ -119,16 +119,23 @@ def fit(
     """Fit a model to participants' data."""
     from graphs.core.errors import unknown
     from zoo.data.intake import read_data
+    from zoo.tasks.rules import RuleTask
 
     if estimate not in (estimates := ("ml", "map", "hierarchical", "quick")):
         raise unknown("estimate", estimate, estimates)
     together = estimate in estimates[2:] or bool(group or covariate or condition)
     if together and (cluster or estimate == "map"):
         raise ModelError("A hierarchical fit runs in this process, and takes the estimate 'hierarchical' or 'quick'.")
+    sampling: dict[str, Any] = {"chains": chains, "warmup": warmup, "draws": draws}
+    sampling = {name: value for name, value in sampling.items() if value is not None}
+    idle = sampling.keys() - {"draws"} if estimate == "quick" else () if together else sampling
+    if idle:
+        raise ModelError(f"--{min(idle)} is for the estimate 'hierarchical', and has no effect on '{estimate}'.")
     check_out(out, "group fit" if together else "fit", force)
-    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0].free(
-        *(free or ())
-    )
+    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0]
+    if like and not isinstance(opened.task, RuleTask):
+        raise ModelError(f"--like is for a baseline, and '{opened.name}' has a task of its own.")
+    opened = opened.free(*(free or ()))
     layout = layout_of(columns, codes, scales, reverse, where)
     read = read_data(data, opened.task, layout)
     read = read.with_people(people, layout.columns.get("subject", "subject")) if people else read
@@ -140,7 +147,7 @@ def fit(
         "method": method,
     }
     if together:
-        sampling: dict[str, Any] = {"chains": chains, "warmup": warmup, "draws": draws, "quick": estimate == "quick"}
+        sampling["quick"] = estimate == "quick"
         found = opened.fit_group(
             read, groups=group or (), covariates=covariate or (), condition=condition, **sampling, **common
         )
@@ -174,7 +181,9 @@ def recover(
         int | None,
         Option("--agents", "--people", help="Synthetic people; by default 145, or as many as the design has."),
     ] = None,
-    design: Annotated[Path | None, Option(metavar="DATA", help="Simulate on these real trials.")] = None,
+    design: Annotated[
+        Path | None, Option(metavar="FILE", help="Simulate on this design, or on these real trials.")
+    ] = None,
     out: Folder = None,
     columns: Columns = None,
     codes: Codes = None,

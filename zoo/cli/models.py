@@ -6,15 +6,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from graphs.core.errors import ModelError
 from graphs.core.files import refuse_to_replace, writing
 from zoo import catalogue
 from zoo.cli import shared
-from zoo.cli.shared import Evidence, Force, Json, ModelName, Picture, Seed, Settings, Steps, TaskName
+from zoo.cli.shared import DesignFile, Evidence, Force, Json, ModelName, Picture, Seed, Settings, Steps, TaskName
 
 
 def list_models(as_json: Json = False) -> None:
-    """List the models, their variants and the baselines."""
-    kinds = {"model": catalogue.MODELS, "variant": catalogue.VARIANTS, "baseline": catalogue.BASELINES}
+    """List the models, their variants, the examples and the baselines."""
+    kinds = {
+        "model": catalogue.MODELS,
+        "variant": catalogue.VARIANTS,
+        "example": catalogue.EXAMPLES,
+        "baseline": catalogue.BASELINES,
+    }
     listed = [
         {"name": name, "kind": next((kind for kind, group in kinds.items() if name in group), "added"), "title": title}
         for name, (_, title) in catalogue.entries().items()
@@ -91,6 +97,8 @@ def diff(
     out: Picture = None,
     plot: Annotated[Path | None, Option(help="Write a plot of the two models' behaviour here.")] = None,
     agents: Annotated[int, Option(help="Agents to simulate with each model.")] = 32,
+    structure: Annotated[bool, Option("--structure", help="Show only what was edited, and simulate nothing.")] = False,
+    design: DesignFile = None,
     seed: Seed = 0,
     settings: Settings = None,
     task: TaskName = None,
@@ -101,16 +109,22 @@ def diff(
     import zoo
     from graphs.drawing.style import save
     from zoo.results import plots
+    from zoo.simulation.diff import NO_CHANGE
 
+    if structure and plot:
+        raise ModelError("--plot shows behaviour, so it does not go with --structure.")
     for path in (out, plot):
         shared.check_picture(path, force)
     first, second = shared.open_models([old, new], settings, task)
-    found = zoo.diff(first, second, agents=agents, seed=seed)
+    found = zoo.diff(first, second, agents=agents, seed=seed, design=design, structure_only=structure)
     if out:
         found.draw(out)
-    if plot:
+    if plot and found.figure:
         save(plots.plot(found.figure), plot)
     if as_json:
-        return shared.print_json({"changes": found.changes, "behaviour": shared.records(found.behaviour)})
-    print("\n".join(found.changes or ["The graphs and the parameters are the same."]))
-    return shared.print_table(found.behaviour, f"Means of {agents} agents")
+        behaviour = {} if found.behaviour is None else {"behaviour": shared.records(found.behaviour)}
+        return shared.print_json({"changes": found.changes, **behaviour})
+    print("\n".join(found.changes or [NO_CHANGE]))
+    if found.behaviour is not None:
+        shared.print_table(found.behaviour, f"Means of {agents} agents, and the standard error of each paired change")
+    return None

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from graphs.core.errors import ModelError
+from graphs.core.errors import ModelError, unknown
 from graphs.core.files import refuse_to_replace
-from zoo.catalogue import load
+from zoo.catalogue import as_models, load
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -32,6 +32,9 @@ Steps = Annotated[int | None, Option(help="Steps of a temporal model.")]
 Evidence = Annotated[
     list[str] | None,
     Option("--evidence", metavar="NODE=STATE", help="An observation. Over time: NODE=A,B,,C or NODE[0]=A."),
+]
+DesignFile = Annotated[
+    Path | None, Option("--design", metavar="FILE", help="A table of trials: stimuli, inputs and parameters by column.")
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Force = Annotated[bool, Option("--force", help="Replace what is at the output path.")]
@@ -58,36 +61,38 @@ def number_range(text: str, option: str) -> tuple[float, float]:
     return low, high
 
 
-def open_model(
-    spec: str, settings: Iterable[str] | None = None, task: str | None = None, like: Model | None = None
-) -> Model:
+def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     """`NAME:a=1,b=2` fixes parameters for this model alone."""
     match = re.fullmatch(r"(.+?):(\w+=.*)", spec)
-    model = load(match[1] if match else spec, task, like).with_values(**pairs(settings, "--set"))
-    return model.fix(**pairs(re.split(r",(?=\w+=)", match[2]), spec)).named(spec) if match else model
+    return (match[1], pairs(re.split(r",(?=\w+=)", match[2]), spec)) if match else (spec, {})
+
+
+def open_model(spec: str, settings: Iterable[str] | None = None, task: str | None = None) -> Model:
+    name, fixed = split_spec(spec)
+    model = load(name, task).with_values(**pairs(settings, "--set"))
+    return model.fix(**fixed).named(spec) if fixed else model
 
 
 def open_models(specs: list[str], settings: Iterable[str] | None, task: str | None) -> list[Model]:
     """The task and each setting apply to the models that have them, and baselines follow the first other model."""
-    from graphs.core.errors import unknown
-    from zoo.catalogue import is_baseline
+    values, (names, fixed) = pairs(settings, "--set"), zip(*map(split_spec, specs), strict=True)
+    offered = {"method": None}
 
-    values, opened = pairs(settings, "--set"), dict[str, "Model"]()
-    for spec in sorted(specs, key=is_baseline):
-        model = open_model(
-            spec, like=next(iter(opened.values()), None), task=task if is_baseline(spec) and not opened else None
-        )
-        model = model.with_task(task if task in model.tasks or not (opened or is_baseline(spec)) else None)
-        known = {*model.parameters.declared, *model.shape_options}
-        opened[spec] = model.fix(
+    def adjust(place: int, model: Model) -> Model:
+        model = model.fix(**fixed[place]).named(specs[place]) if fixed[place] else model
+        known = dict.fromkeys((*model.settable, *model.shape_options))
+        offered.update(known)
+        known |= {"method": None} if values.get("method") in model.task.methods or len(specs) == 1 else {}
+        return model.fix(
             **{name: value for name, value in values.items() if name in known and name not in model.fitted}
         )
-    everything = {
-        name: None for model in opened.values() for name in (*model.parameters.declared, *model.shape_options)
-    }
-    for name in values.keys() - everything:
-        raise unknown("parameter", name, everything)
-    return [opened[spec] for spec in specs]
+
+    models = as_models(names, adjust, task)
+    for name in values.keys() - offered.keys():
+        raise unknown("parameter", name, offered)
+    if "method" in values and not any("method" in model.fitted for model in models):
+        raise ModelError(f"The method '{values['method']}' suits none of the models.")
+    return models
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -9,12 +9,13 @@ from graphs.core.errors import ModelError
 from graphs.core.files import refuse_to_replace
 from zoo.catalogue import MODELS
 from zoo.cli import shared
-from zoo.cli.shared import Cluster, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
+from zoo.cli.shared import Cluster, DesignFile, Force, Json, Method, ModelName, Seed, Settings, TaskName, Trials
 
 
 def simulate(
     model: ModelName,
-    agents: Annotated[int, Option(help="How many agents.")] = 1,
+    agents: Annotated[int | None, Option(help="How many agents; by default one, or the design's subjects.")] = None,
+    design: DesignFile = None,
     seed: Seed = 0,
     trials: Trials = None,
     method: Method = None,
@@ -30,7 +31,9 @@ def simulate(
     if out:
         separator_for(out)
     refuse_to_replace(out, force)
-    table = shared.open_model(model, settings, task).simulate(agents, seed=seed, trials=trials, method=method)
+    table = shared.open_model(model, settings, task).simulate(
+        agents, seed=seed, trials=trials, method=method, design=design
+    )
     if "settled" in table and not table["settled"].all():
         shared.warn(
             [
@@ -58,10 +61,11 @@ def sweep(
         list[str] | None,
         Option(metavar="NAME", help="A parameter to draw from its prior; by default all that are free."),
     ] = None,
-    samples: Annotated[int, Option(help="Samples of the ranges and priors.")] = 200,
+    samples: Annotated[int | None, Option(help="Samples of the ranges and priors; by default 200.")] = None,
     repeats: Annotated[int, Option(help="Agents at each setting.")] = 1,
     out: Annotated[Path | None, Option(help="A folder for the results. The same command resumes in it.")] = None,
     keep_trials: Annotated[bool, Option("--keep-trials", help="Store every trial too.")] = False,
+    design: DesignFile = None,
     seed: Seed = 0,
     trials: Trials = None,
     method: Method = None,
@@ -77,6 +81,7 @@ def sweep(
     from zoo.results.plots import plot
 
     opened = shared.open_model(model, settings, task)
+    opened = opened.separating(shared.pairs(grid, "--grid"))
     levels = {
         name: opened.parameters[name].check_numbers(name, text).tolist()
         for name, text in shared.pairs(grid, "--grid").items()
@@ -97,6 +102,7 @@ def sweep(
         seed=seed,
         trials=trials,
         method=method,
+        design=design,
         out=out,
         keep_trials=keep_trials,
         cluster=cluster,

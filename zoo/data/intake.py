@@ -5,21 +5,22 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
-import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, listing, unknown
 from graphs.formats.sheets import from_text, plain, read_table, with_decimal_points
 from graphs.inference.evidence import is_blank, state_number, to_number
-from zoo.tasks.task import Columns, Role, Task
+from zoo.data.cells import converted, find_column, numbers, ranked
+from zoo.data.order import arrange, block_lengths, padded
+from zoo.tasks.roles import Role
+from zoo.tasks.schedule import Schedule, one_a_trial
+from zoo.tasks.task import Task
 
-MOST_ROWS_A_PERSON = 1_000_000
 SIGNED = {1: 1, -1: 0}
 
 
@@ -49,18 +50,21 @@ class Data:
     original: pd.DataFrame
     """The table as read, in the same order."""
     understood: list[str]
+    rows_a_trial: int = 1
+    parameters: tuple[str, ...] = ()
+    """Those that the table sets trial by trial. `rows` holds each under its name in brackets."""
 
     def __len__(self) -> int:
         return len(self.subjects)
 
     @property
-    def responses(self) -> Array:
+    def responses(self) -> np.ndarray:
         """How many each person gave."""
         given = (self.rows[[role.name for role in self.roles if role.response]] >= 0).sum(axis=1)
         return np.bincount(self.rows["person"], given, len(self)).astype(int)
 
     @property
-    def lengths(self) -> Array:
+    def lengths(self) -> np.ndarray:
         return self.rows.groupby("person")["position"].max().to_numpy() + 1
 
     @property
@@ -70,25 +74,26 @@ class Data:
             (self.rows.to_csv(index=False) + repr(list(map(str, self.subjects)))).encode()
         ).hexdigest()
 
-    def padded(self, people: Array, multiple: int) -> Columns:
+    def padded(self, people: np.ndarray) -> dict[str, np.ndarray]:
         """(row, person) arrays, filled up with missing values."""
-        own = self.rows[self.rows["person"].isin(people)]
-        shape = (-(-(own["position"].max() + 1) // multiple) * multiple, len(people))
-        at = own["position"].to_numpy(), pd.Index(people).get_indexer(own["person"])
-        fillers = {role.name: -1 if role.codes else np.nan for role in self.roles} | {
-            "reset": False,
-            "block": 0,
-            "present": False,
-        }
-        columns = {name: np.full(shape, filler) for name, filler in fillers.items()}
-        for name, column in columns.items():
-            column[at] = True if name == "present" else own[name]
-        return columns
+        fillers = {role.name: -1 if role.codes else np.nan for role in self.roles}
+        fillers |= {forced(role): -1 for role in self.roles if forced(role) in self.rows}
+        return padded(self.rows, people, self.rows_a_trial, fillers | {f"({name})": np.nan for name in self.parameters})
 
-    def subset(self, people: Array) -> Data:
+    def schedule(self, task: Task, columns: Mapping[str, np.ndarray]) -> Schedule:
+        """Padded columns as a design with the responses filled in."""
+        states = {}
+        for column in task.bound:
+            codes = columns[column.role.name]
+            codes = np.maximum(codes, columns[forced(column.role)]) if forced(column.role) in columns else codes
+            states[column.node, column.step] = column.decoded(codes)
+        parameters = {task.settable[name][0]: columns[f"({name})"] for name in self.parameters if name in task.settable}
+        return Schedule(columns["reset"], columns["block"], states, parameters, present=columns["present"])
+
+    def subset(self, people: np.ndarray) -> Data:
         own = self.rows["person"].isin(people).to_numpy()
         rows = self.rows[own].assign(person=lambda kept: np.searchsorted(people, kept["person"])).reset_index(drop=True)
-        return Data(self.subjects[people], rows, self.roles, self.original[own], self.understood)
+        return replace(self, subjects=self.subjects[people], rows=rows, original=self.original[own])
 
     def with_people(self, source: Any, subject: str = "subject") -> Data:
         """With the columns of a table that has one row a person, for groups and covariates."""
@@ -110,42 +115,12 @@ class Data:
         return self.original[find_column(self.original, name)]
 
 
-def find_column(table: pd.DataFrame, name: str) -> Any:
-    matches = [own for own in table.columns if own == name] or [
-        own for own in table.columns if plain(own) == plain(name)
-    ]
-    if len(matches) > 1:
-        raise ModelError(f"{len(matches)} columns are named '{name}'. Rename all but one.")
-    if not matches:
-        raise unknown("column", name, table.columns)
-    return matches[0]
+def forced(role: Role) -> str:
+    """The column that marks where a design set a response. In `rows` it holds those responses, which are not scored."""
+    return f"forced_{role.name}"
 
 
-def converted(column: pd.Series, convert: Callable[[Any], Any], allowed: str) -> Array:
-    """Convert each distinct value once. `convert` gives None for one that is not allowed."""
-    places, distinct = pd.factorize(column, use_na_sentinel=False)
-    found = [convert(value) for value in distinct]
-    if None in found:
-        row = int(np.argmax(places == found.index(None)))
-        raise ModelError(
-            f"Row {column.index[row]}, column '{column.name}': '{column.iloc[row]}' is not allowed. Expected {allowed}."
-        )
-    return np.array(found)[places]
-
-
-def numbers(column: pd.Series, low: float = -np.inf, high: float = np.inf, blanks: bool = True) -> Array:
-    def convert(value: Any) -> float | None:
-        number = to_number(value)
-        return (
-            np.nan if blanks and is_blank(value) else number if np.isfinite(number) and low <= number <= high else None
-        )
-
-    return converted(
-        with_decimal_points(column), convert, "a number" + f" from {low:g} to {high:g}" * np.isfinite(low).item()
-    )
-
-
-def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[Array, str]:
+def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[np.ndarray, str]:
     """A role's column in numbers, and a description of its codes."""
     declared: Any = layout.codes.get(role.name)
     if not role.codes or role.scale:
@@ -188,46 +163,6 @@ def is_value(wanted: Any, cell: Any) -> bool:
     return state_number([wanted], cell) == 0
 
 
-def natural(label: Any) -> tuple:
-    return (
-        *((0, int(part), "") if part.isdecimal() else (1, 0, part.lower()) for part in re.split(r"(\d+)", str(label))),
-        (2, 0, str(label)),
-    )
-
-
-def ranked(column: pd.Series) -> tuple[Array, list]:
-    """Labels as they were typed, numbered in an order that does not depend on the rows'."""
-    labels = sorted(column.dropna().unique(), key=natural)
-    rank = {label: place for place, label in enumerate(labels)}
-    return converted(column, lambda value: None if pd.isna(value) or value == "" else rank[value], "a label"), labels
-
-
-def arrange(rows: pd.DataFrame, subjects: list, rows_a_trial: int) -> pd.DataFrame:
-    """Put each person's rows in order, with each block starting a new trial of the model."""
-    if (repeats := rows.duplicated(["person", "block", "trial"])).any():
-        again = rows[repeats].iloc[0]
-        same = rows.index[(rows[["person", "block", "trial"]] == again[["person", "block", "trial"]]).all(axis=1)]
-        raise ModelError(
-            f"Row {same[1]} repeats trial {again['trial']:g} of subject {subjects[int(again['person'])]} from row "
-            f"{same[0]}. "
-            "If trials restart in each block, name the column with the role 'block'."
-        )
-    restarts = rows.duplicated(["person", "trial"]).groupby(rows["person"].to_numpy()).transform("any").to_numpy()
-    rows = rows.iloc[np.lexsort((rows["trial"], rows["block"] * restarts, rows["person"]))]
-    reset = (rows[["person", "block"]].diff() != 0).any(axis=1).to_numpy()
-    run = reset.cumsum() - 1
-    # Where several rows make a trial, a dropped row must leave a gap, or all later ones would shift.
-    step = np.where(reset, 0, rows["trial"].diff().round().clip(lower=1) if rows_a_trial > 1 else 1).cumsum()
-    within = (step - step[reset][run]).astype(int)
-    room = pd.Series(-(-(within[np.append(reset[1:], True)] + 1) // rows_a_trial) * rows_a_trial)
-    position = within + (room.groupby(rows["person"].to_numpy()[reset]).cumsum() - room).to_numpy()[run]
-    if position.max() >= MOST_ROWS_A_PERSON:
-        raise ModelError(
-            f"One person's trials span {position.max() + 1:,} rows, and the limit is {MOST_ROWS_A_PERSON:,}."
-        )
-    return rows.assign(position=position, reset=reset)
-
-
 def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
     """`source` is a CSV, TSV or xlsx file, a DataFrame, or data that has been read already."""
     if not isinstance(layout := layout or Layout(), Layout):
@@ -240,7 +175,7 @@ def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
     if not any(role.response for role in task.roles):
         raise ModelError("This model gives no response, so it cannot be fitted. It needs a decision or a rating.")
     for given, allowed in (
-        (layout.columns, ["subject", "trial", "block", *roles]),
+        (layout.columns, ["subject", "trial", "block", *roles, *task.settable]),
         (layout.codes, roles),
         ([*layout.scales, *layout.reverse], [n for n, r in roles.items() if r.scale]),
     ):
@@ -289,12 +224,57 @@ def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str
         else:
             rows[role.name] = -1 if role.codes else np.nan
             notes.append(f"{role.name}: no column, so never observed")
-    rows = arrange(rows, subjects, task.rows_a_trial)
+    for column in (column for column in task.bound if column.node in task.setup.ends):
+        is_ending = np.isin(column.decoded(rows[column.role.name].to_numpy()), task.setup.ends[column.node])
+        rows["ends"] = is_ending | rows.get("ends", False)
+    for role in (role for role in task.roles if role.response and plain(forced(role)) in present):
+        is_forced = numbers(table[find_column(table, forced(role))], 0, 1) > 0
+        rows[forced(role)] = np.where(is_forced, rows[role.name], -1)
+        rows[role.name] = np.where(is_forced, -1, rows[role.name])
+        notes.append(f"{role.name}: {is_forced.sum():,} forced, and not scored")
+    parameters = parameter_columns(table, task, layout, person)
+    for name, (heading, values) in parameters.items():
+        rows[f"({name})"] = values
+        notes.append(f"{name}: a parameter, set for each trial by the column '{heading}'")
+
+    rows, rows_a_trial = arrange(rows, subjects, task.rows_a_trial)
+    if task.steps is None:
+        task.check_horizon(block_lengths(rows))
+    for role in (role for role in task.roles if role.response and role.once):
+        rows[role.name] = scored_once(rows, role, rows_a_trial)
     counts = np.bincount(person)
     each = f"{counts.min()}" + f" to {counts.max()}" * bool(np.ptp(counts))
     resets = f"; beliefs start afresh with each value of '{columns['block'].name}'" if "block" in columns else ""
     understood = [f"{len(subjects):,} people, {len(rows):,} trials ({each} each){resets}", *notes]
     index = pd.Index([from_text(subject) for subject in subjects], name="subject")
-    return Data(
-        index, rows.drop(columns="place").reset_index(drop=True), task.roles, table.iloc[rows["place"]], understood
-    )
+    original, rows = table.iloc[rows["place"]], rows.drop(columns="place").reset_index(drop=True)
+    return Data(index, rows, task.roles, original, understood, rows_a_trial, tuple(parameters))
+
+
+def parameter_columns(
+    table: pd.DataFrame, task: Task, layout: Layout, person: np.ndarray
+) -> dict[str, tuple[str, np.ndarray]]:
+    """For each parameter that the table sets trial by trial, the column and its numbers.
+
+    Unless the layout names it, a column must have the parameter's exact name and change within a person. One that
+    does not change only says what made a simulated person.
+    """
+    found, roles = {}, {role.name for role in task.roles}
+    taken = {plain(column) for column in layout.columns.values()}
+    for name, (_, parameter) in task.settable.items():
+        is_named = name in layout.columns and name not in roles
+        if not (is_named or (name in table and name not in roles and plain(name) not in taken)):
+            continue
+        column = table[find_column(table, layout.columns.get(name, name))]
+        if is_named or (column.groupby(person).nunique() > 1).any():
+            found[name] = column.name, numbers(column, *parameter.bounds)
+    return found
+
+
+def scored_once(rows: pd.DataFrame, role: Role, rows_a_trial: int) -> np.ndarray:
+    """A response that occurs once a trial, in the trial's first row alone."""
+    people = np.arange(rows["person"].max() + 1)
+    column = padded(rows, people, rows_a_trial, {role.name: -1})[role.name]
+    by_trial = one_a_trial(role.name, column.reshape(-1, rows_a_trial, len(people)))
+    trial, step = np.divmod(rows["position"].to_numpy(), rows_a_trial)
+    return np.where(step == 0, by_trial[trial, 0, rows["person"]], -1)

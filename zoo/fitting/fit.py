@@ -4,27 +4,24 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
 
 from graphs.core.arrays import Array, float64
-from graphs.core.errors import ModelError, check_count, listing, unknown
+from graphs.core.errors import ModelError, check_count, unknown
 from graphs.core.limits import check_memory
 from graphs.inference.problem import MOST_SEED
 from zoo.data.intake import Data
-from zoo.fitting.likelihood import Likelihood, ResponseModel
-from zoo.fitting.optimiser import Objective, Optimum, covariance_roots, maximise, solvable
-from zoo.fitting.priors import PRIOR_SD, ParameterSpace
+from zoo.fitting.estimates import Estimates
+from zoo.fitting.likelihood import Likelihood
+from zoo.fitting.optimiser import Objective, Optimum, maximise, solvable
+from zoo.fitting.priors import ParameterSpace
 from zoo.simulation.cluster import distributed
-from zoo.simulation.simulate import flat_columns
-
-if TYPE_CHECKING:
-    from zoo.model import Model
+from zoo.tasks.spec import ModelSpec
 
 PEOPLE_A_JOB = 32
 NEAR_BOUND = 0.01
@@ -32,87 +29,13 @@ SPREAD_OF_IGNORANCE = 12**-0.5
 """The SD of a uniform guess over the range. An estimate that is no more certain is not identified."""
 
 
-@dataclass
-class Fit:
-    """`estimates` has one row a person. `points` holds them on the unbounded scale, as (parameter, person)."""
-
-    model: Model
-    likelihood: Likelihood
-    estimates: pd.DataFrame
-    points: Array
-    settings: dict[str, Any]
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def data(self) -> Data:
-        return self.likelihood.data
-
-    def plausible_points(self, rng: np.random.Generator, count: int) -> Array:
-        """(draw, parameter, person) from a Gaussian around the estimates, kept finite by the default prior's width."""
-        points = np.nan_to_num(self.points)
-        information = np.nan_to_num(self.likelihood.derivatives(points, np.arange(len(self.data)))[2]).T
-        roots = covariance_roots(information, PRIOR_SD**-2)
-        return points + np.einsum("pab,dbp->dap", roots, rng.normal(size=(count, *points.shape)))
-
-    @cached_property
-    def followed(self) -> dict[str, Array]:
-        return self.follow(np.nan_to_num(self.points))
-
-    def follow(self, points: Array) -> dict[str, Array]:
-        """Beliefs and response probabilities at each person's point, as (row of the data, [state], 1)."""
-        rows = self.data.rows
-        found: dict[str, Array] = {}
-        places = rows.groupby("person").indices
-        for people, columns in self.likelihood.chunks(ResponseModel.beliefs, points, np.arange(len(self.data))):
-            own = np.concatenate([places[person] for person in people])
-            at = rows["position"].to_numpy()[own], pd.Index(people).get_indexer(rows["person"].to_numpy()[own])
-            for name, column in columns.items():
-                found.setdefault(name, np.zeros((len(rows), *column.shape[1:-1], 1), column.dtype))[own, ..., 0] = (
-                    column[at[0], ..., at[1]]
-                )
-        return found
-
-    @property
-    def beliefs(self) -> pd.DataFrame:
-        """One row a trial, for the people who have estimates."""
-        rows, task = self.data.rows, self.model.task
-        columns = {role.name: rows[role.name].to_numpy()[:, None] for role in task.roles} | self.followed
-        trials = rows["trial"].astype(int) if (rows["trial"] % 1 == 0).all() else rows["trial"]
-        table = pd.DataFrame(
-            {"subject": self.data.subjects[rows["person"]], "block": rows["block"], "trial": trials}
-            | dict(flat_columns(task, columns))
-        )
-        return table[(self.data.responses > 0)[rows["person"]]]
-
-    @property
-    def warnings(self) -> list[str]:
-        table, notes = self.estimates, list(self.notes)
-        fitted = table[table["n"] > 0]
-        for people, problem in (
-            (table[table["n"] == 0], "gave no response, so they have no estimates"),
-            (fitted[fitted["log_likelihood"].isna()], "have no finite likelihood under this model"),
-            (fitted[~fitted["converged"] & fitted["log_likelihood"].notna()], "did not converge"),
-        ):
-            if len(people):
-                notes.append(f"{len(people)} of {len(table)} people {problem}: {listing(people['subject'])}.")
-        for flag, problem in (("at_bound", "is at a bound"), ("not_identified", "is not identified")):
-            for name, count in table.get(flag, pd.Series([""])).str.split().explode().value_counts().items():
-                notes.append(f"{name} {problem} for {count} of {len(table)} people.")
-        if "settled" in self.followed and (unsettled := (~self.followed["settled"]).mean()):
-            notes.append(f"The method '{self.settings['method']}' was not to be trusted on {unsettled:.0%} of trials.")
-        return notes
-
+@dataclass(repr=False)
+class Fit(Estimates):
     def save(self, folder: str | os.PathLike[str], *, replace: bool = False) -> None:
         """Write `estimates.csv`, `beliefs.csv`, `report.html` and `record.json`."""
         from zoo.fitting.report import save_fit
 
         save_fit(self, folder, replace)
-
-    def __repr__(self) -> str:
-        return "\n".join([f"<Fit of '{self.model.name}' to {len(self.estimates)} people>", *self.warnings])
-
-    def _repr_html_(self) -> str:
-        return self.estimates._repr_html_()
 
 
 def with_prior(likelihood: Likelihood) -> Objective:
@@ -160,7 +83,7 @@ def uncertainty(space: ParameterSpace, point: Array, information: Array) -> dict
             axis.from_share(np.clip(centre + side * 1.96 * own, *limits)) for side in (-1, 1)
         )
     flags = {
-        "at_bound": np.where(bounded, abs(share - 0.5) > 0.5 - NEAR_BOUND, abs(point) > 6.9),
+        "at_bound": np.where(bounded, np.abs(share - 0.5) > 0.5 - NEAR_BOUND, np.abs(point) > 6.9),
         "not_identified": sd > np.where(bounded, SPREAD_OF_IGNORANCE, 3.0),
     }
     return columns | {
@@ -184,14 +107,14 @@ def estimates_table(
     return table[["subject", *space.names, "log_likelihood", "n", "bic", "converged", *extra]]
 
 
-def responders(data: Data) -> Array:
+def responders(data: Data) -> np.ndarray:
     if not data.responses.any():
         raise ModelError("Nobody in the data gave a response.")
     return np.flatnonzero(data.responses)
 
 
 def fit_people(
-    model: Model, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any
+    model: ModelSpec, data: Data, estimate: str, starts: int, seed: int, method: Any, priors: Any
 ) -> tuple[Optimum, Array, Array]:
     """Each person's best point, with the log likelihood and the information there."""
     likelihood, people = Likelihood(model, data, method, priors=priors), np.arange(len(data))
@@ -205,7 +128,7 @@ def fit_people(
 
 @float64
 def fit(
-    model: Model,
+    model: ModelSpec,
     data: Data,
     *,
     estimate: str = "ml",

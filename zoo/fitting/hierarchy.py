@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,7 +24,7 @@ from zoo.fitting.fit import Fit, estimates_table
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.optimiser import Optimum
 from zoo.fitting.population import EFFECT_SD, SPREAD_SD, Laplace, Units, approximate, units_of
-from zoo.model import Model
+from zoo.tasks.spec import ModelSpec
 
 LARGEST_R_HAT = 1.05
 FEWEST_EFFECTIVE = 100
@@ -49,10 +50,16 @@ class GroupFit(Fit):
     diagnosis: list[str] = field(default_factory=list)
     """How far to trust the fit, in plain words."""
     draws: xr.DataTree = field(default_factory=xr.DataTree)
-    sampled_points: Array = None
+    sampled_points: np.ndarray = field(default_factory=lambda: np.zeros(0))
 
     def plausible_points(self, rng: np.random.Generator, count: int) -> Array:
         return self.sampled_points[rng.integers(len(self.sampled_points), size=count)]
+
+    def save(self, folder: str | os.PathLike[str], *, replace: bool = False) -> None:
+        """Write what `Fit.save` does, with `group.csv` and `posterior.nc`."""
+        from zoo.fitting.report import save_fit
+
+        save_fit(self, folder, replace, self.group, self.draws)
 
     def to_arviz(self) -> Any:
         """The draws as ArviZ's own object. The log likelihood has one entry a person."""
@@ -154,7 +161,7 @@ def diagnosis(group: pd.DataFrame, person_r_hat: Array, diverging: Array) -> tup
 
 
 def as_tree(likelihood: Likelihood, units: Units, draws: dict[str, Array]) -> xr.DataTree:
-    space, points, along = likelihood.space, np.moveaxis(draws["points"], -1, 0), ("chain", "draw")
+    space, points, along = likelihood.space, np.moveaxis(np.asarray(draws["points"]), -1, 0), ("chain", "draw")
     subjects = units.labels.iloc[units.active].astype(str).agg(" ".join, axis=1).to_list()
     steps = {name: np.arange(size) for name, size in zip(along, points.shape[1:3], strict=True)}
     posterior: dict[str, Any] = {name: ((*along, "subject"), own) for name, own in space.values(points).items()}
@@ -175,7 +182,7 @@ def as_tree(likelihood: Likelihood, units: Units, draws: dict[str, Array]) -> xr
 
 @float64
 def fit_group(
-    model: Model,
+    model: ModelSpec,
     data: Data,
     *,
     groups: Sequence[str] = (),
@@ -203,7 +210,7 @@ def fit_group(
     ):
         check_count(what, count, MOST_SEED, least)
     groups, covariates = ([own] if isinstance(own, str) else list(own) for own in (groups, covariates))
-    units = units_of(data, model.task.rows_a_trial, groups, covariates, condition)
+    units = units_of(data, groups, covariates, condition)
     likelihood = Likelihood(model, units.data, method, priors=priors)
     space = likelihood.space
     if not len(space):
@@ -232,15 +239,14 @@ def fit_group(
             own.std(1),
             np.quantile(own, [0.025, 0.975], axis=1),
         )
-    table = estimates_table(
-        likelihood, units.active, Optimum(medians, None, converged), likelihood.totals(medians, units.active), extra
-    )
+    totals = likelihood.totals(medians, units.active)
+    table = estimates_table(likelihood, units.active, Optimum(medians, totals, converged), totals, extra)
     if condition:
         table.insert(1, condition, units.labels[condition])
     points = np.full((len(space), len(units.data)), np.nan)
     points[:, units.active] = medians
     everyone = np.zeros((flat.shape[2], *points.shape))
-    everyone[..., units.active] = np.moveaxis(flat, 2, 0)
+    everyone[..., units.active] = flat.transpose(2, 0, 1)
     described = space.describe() | {
         "effects": f"Normal(0, {EFFECT_SD:g})",
         "SD between people": f"HalfNormal({SPREAD_SD:g})",

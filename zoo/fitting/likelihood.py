@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from graphs.agents.records import Given
 from graphs.core.arrays import Array, float64, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.errors import ModelError
@@ -17,31 +18,36 @@ from graphs.declare.parameters import Values
 from zoo.data.intake import Data
 from zoo.fitting.priors import Axis, ParameterSpace
 from zoo.simulation.simulate import selected
-from zoo.tasks.task import Columns, Task
-
-if TYPE_CHECKING:
-    from zoo.model import Model
+from zoo.tasks.roles import Columns
+from zoo.tasks.spec import ModelSpec
+from zoo.tasks.task import Task
 
 LENGTH_RATIO = 4
 """People are padded to a common length only within this ratio, so that time stays linear in the trials."""
 
 
 class Batch(NamedTuple):
-    columns: Columns
+    given: Given
+    codes: Columns
+    """For each response role, what was answered."""
     answered: Columns
-    """For each response role, the rows in which anyone responded, which may be few."""
+    """And the rows in which anyone did, which may be few."""
 
     @staticmethod
-    def of(task: Task, padded: Columns) -> Batch:
-        responses = (role.name for role in task.roles if role.response)
-        return Batch(task.prepare(padded), {name: np.flatnonzero((padded[name] >= 0).any(1)) for name in responses})
+    def of(task: Task, data: Data, people: np.ndarray) -> Batch:
+        padded = data.padded(people)
+        schedule, gaps = task.completed(data.schedule(task, padded))
+        given = task.given(schedule, data.rows_a_trial)._replace(gaps=gaps)
+        codes = {role.name: padded[role.name] for role in task.roles if role.response}
+        return Batch(given, dict(codes), {name: np.flatnonzero((column >= 0).any(1)) for name, column in codes.items()})
 
     def select(self, people: Array) -> Batch:
-        return self._replace(columns=jax.tree.map(lambda column: column[..., people], self.columns))
+        given, codes = jax.tree.map(lambda column: column.take(people, -1), (self.given, self.codes))
+        return Batch(given, codes, self.answered)
 
     def responses(self, name: str, by_option: Array) -> tuple[Array, Array]:
         """A role's codes and a (..., row, option, job) array, in the rows that were answered."""
-        return self.columns[name][self.answered[name]], by_option[..., self.answered[name], :, :]
+        return self.codes[name][self.answered[name]], by_option[..., self.answered[name], :, :]
 
 
 class ResponseModel(NamedTuple):
@@ -51,12 +57,13 @@ class ResponseModel(NamedTuple):
     scheme: Any
     axes: tuple[Axis, ...]
 
-    def follow(self, values: Values, free: Array, data: Batch) -> tuple[Columns, Columns]:
-        varied = values.vary(**{axis.name: axis.value(own) for axis, own in zip(self.axes, free, strict=True)})
-        probabilities, beliefs = self.task.follow(varied, self.scheme, data.columns)
-        return {
-            name: jnp.broadcast_to(own, (*own.shape[:-1], free.shape[1])) for name, own in probabilities.items()
-        }, beliefs
+    def follow(
+        self, values: Values, free: Array, data: Batch, wanted: Sequence[str] = ()
+    ) -> tuple[dict[str, Array], dict[str, Any]]:
+        """Each response's (row, option, job) probabilities, and all columns."""
+        varied = values.vary(**{axis.name: axis.value(point) for axis, point in zip(self.axes, free, strict=True)})
+        columns = self.task.run(varied, self.scheme, data.given, None, wanted)
+        return {name: columns[f"p_{name}"] for name in data.codes}, columns
 
     def pointwise(self, values: Values, free: Array, data: Batch) -> Array:
         """(response, job) log probabilities: each response role in turn; 0 where this person gave none."""
@@ -85,17 +92,16 @@ class ResponseModel(NamedTuple):
             chosen = jnp.where(given, taken(own, codes), 1.0)
             total += jnp.log(chosen).sum(0)
             gradient += (taken(change, codes) / chosen).sum(1)
-            scaled = (change / jnp.sqrt(jnp.where(given[:, None], own, 1.0))).reshape(len(free), -1, free.shape[1])
+            scaled = (change / jnp.sqrt(jnp.where(given[:, None] & (own != 0), own, 1.0))).reshape(
+                len(free), -1, free.shape[1]
+            )
             information += jnp.einsum("arj,brj->abj", scaled, scaled)
         return total, gradient, information
 
     def beliefs(self, values: Values, free: Array, data: Batch) -> Columns:
-        probabilities, beliefs = self.follow(values, free, data)
-        wanted = [name for name in (*self.task.reported, "settled") if name.removeprefix("p_") not in probabilities]
-        return selected(
-            beliefs | {f"p_{name}": own for name, own in probabilities.items()},
-            [*(f"p_{name}" for name in probabilities), *wanted],
-        )
+        beliefs = (name for name in self.task.reported if not name.startswith("true_"))
+        wanted = [*(f"p_{name}" for name in data.codes), *beliefs, "settled"]
+        return selected(self.follow(values, free, data, wanted)[1], wanted)
 
 
 def taken(by_option: Array, codes: Array) -> Array:
@@ -112,7 +118,7 @@ class Likelihood:
     @float64
     def __init__(
         self,
-        model: Model,
+        model: ModelSpec,
         data: Data,
         method: Any = None,
         free: list[str] | None = None,
@@ -120,7 +126,15 @@ class Likelihood:
     ) -> None:
         task, self.data = model.task, data
         self.space = ParameterSpace(model.parameters, model.free_parameters if free is None else free, priors)
-        self.responses = ResponseModel(task, model.scheme(method or task.fitting_method), self.space.axes)
+        for name in (name for name in data.parameters if name in self.space.names):
+            raise ModelError(
+                f"The data set the parameter '{name}' trial by trial, so it cannot be estimated too. "
+                f"Fix it to use the column, or rename the column."
+            )
+        scheme = model.scheme(method)
+        if not (method or model.method or getattr(scheme, "traceable", True)):
+            scheme = model.scheme("exact")  # the task simulates with a sampler, which has no gradient
+        self.responses = ResponseModel(task, scheme, self.space.axes)
         if not getattr(self.responses.scheme, "traceable", True):
             raise ModelError(
                 f"The method '{self.responses.scheme.name}' is random, so it gives no gradient. Fit with 'exact'."
@@ -132,11 +146,11 @@ class Likelihood:
         for band in np.unique(self.band):
             people = np.flatnonzero(self.band == band)
             self.place[people] = np.arange(len(people))
-            self.batches[band] = Batch.of(task, data.padded(people, task.rows_a_trial))
+            self.batches[band] = Batch.of(task, data, people)
 
     def chunks(self, function: Callable, free: Array, people: Array, label: str = "") -> Iterator[tuple[Array, Any]]:
         """A method of `ResponseModel` on the jobs, in chunks of one size: which jobs, and their results."""
-        size = self.responses.task.fitting_chunk
+        size = self.responses.task.batch_sizes[1]
         by_band = [np.flatnonzero(self.band[people] == band) for band in self.batches]
         parts = [jobs[start : start + size] for jobs in by_band for start in range(0, len(jobs), size)]
 

@@ -15,7 +15,9 @@ from tqdm import trange
 
 from graphs.core.arrays import Array
 from graphs.core.errors import ModelError
-from zoo.data.intake import Data, arrange, numbers, ranked
+from zoo.data.cells import numbers, ranked
+from zoo.data.intake import Data
+from zoo.data.order import arrange
 from zoo.fitting.fit import responders, starting_points, with_prior
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.optimiser import maximise
@@ -52,9 +54,7 @@ class Units:
         return np.add.reduceat(values, np.flatnonzero(np.diff(self.person, prepend=-1)))
 
 
-def units_of(
-    data: Data, rows_a_trial: int, groups: Sequence[str], covariates: Sequence[str], condition: str | None
-) -> Units:
+def units_of(data: Data, groups: Sequence[str], covariates: Sequence[str], condition: str | None) -> Units:
     """Beliefs start afresh in each condition. The first level of a group or condition is its reference."""
     levels, names = ranked(data.column(condition)) if condition else (np.zeros(len(data.rows), int), [""])
     pairs, unit = np.unique(np.stack([data.rows["person"], levels], axis=1), axis=0, return_inverse=True)
@@ -62,7 +62,7 @@ def units_of(
         {"subject": data.subjects[pairs[:, 0]]}
         | ({condition: np.array(names, object)[pairs[:, 1]]} if condition else {})
     )
-    rows = arrange(data.rows.assign(person=unit.ravel()), list(labels["subject"]), rows_a_trial)
+    rows, _ = arrange(data.rows.assign(person=unit.ravel()), list(labels["subject"]), data.rows_a_trial)
     split = replace(
         data,
         subjects=pd.Index(labels["subject"]),
@@ -71,7 +71,7 @@ def units_of(
     )
     active, columns = responders(split), {"mean": np.ones(len(pairs))}
 
-    def one_a_unit(name: str, values: Array) -> Array:
+    def one_a_unit(name: str, values: Array) -> np.ndarray:
         grouped = pd.Series(values).groupby(split.rows["person"].to_numpy())
         if (mixed := grouped.nunique() > 1).any():
             raise ModelError(
@@ -147,7 +147,9 @@ def upper_level(units: Units, information: Array, pull: Array, prior: tuple[Arra
 
 def effect_prior(likelihood: Likelihood, terms: int) -> tuple[Array, Array]:
     """(term, parameter) means and SDs. The first row matches each parameter's own prior."""
-    quantiles = np.array([likelihood.space.quantiles(axis, [0.1587, 0.5, 0.8413]) for axis in likelihood.space.axes]).T
+    quantiles = np.array(
+        [likelihood.space.quantiles(axis, np.array([0.1587, 0.5, 0.8413])) for axis in likelihood.space.axes]
+    ).T
     mean, sd = np.zeros((terms, len(likelihood.space))), np.full((terms, len(likelihood.space)), EFFECT_SD)
     mean[0], sd[0] = quantiles[1], (quantiles[2] - quantiles[0]) / 2
     return mean, sd
@@ -164,8 +166,8 @@ class Stride:
     """How much of each proposed change to take. The Gaussians hold only near the last modes, so a change may
     overshoot; each number's share follows the secant through its last two proposals."""
 
-    share: Array = 0.5
-    last: Array = None
+    share: Array | float = 0.5
+    last: Array | None = None
 
     def along(self, change: Array) -> Array:
         if self.last is not None:
@@ -208,7 +210,7 @@ def approximate(likelihood: Likelihood, units: Units, starts: int, seed: int) ->
 
         def objective(
             deviation: Array, people: Array, shift: Array = shift, weight: Array = state.spread[:, None] ** -2
-        ) -> tuple[Array, ...]:
+        ) -> tuple[Array, Array, Array]:
             counts = np.diff(first)[people]
             own = np.repeat(first[people] - counts.cumsum() + counts, counts) + np.arange(counts.sum())
             parts = likelihood.derivatives(deviation.repeat(counts, axis=1) + shift[:, own], units.active[own])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,15 +12,19 @@ import pandas as pd
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError, check_count
 from graphs.inference.problem import MOST_SEED
-from zoo.catalogue import as_models
+from zoo.data.designs import as_table, from_data, known_as
 from zoo.data.intake import Data, Layout, read_data
-from zoo.fitting.fit import Fit
+from zoo.fitting.fit import Fit, fit
 from zoo.fitting.priors import ParameterSpace
-from zoo.model import Model
 from zoo.results.figures import Figure, Panel, line, points
+from zoo.simulation import simulate
 from zoo.simulation.cluster import connected
-from zoo.simulation.simulate import MOST_AGENTS, tidy
+from zoo.simulation.tables import tidy
+from zoo.tasks.schedule import Design
+from zoo.tasks.spec import MOST_AGENTS, ModelSpec
+from zoo.tasks.task import Task
 
+USUAL_PEOPLE, FEWEST_PEOPLE = 145, 3
 IDENTIFIED_CORRELATION = 0.5
 TRADE_OFF = 0.5
 
@@ -69,75 +73,94 @@ class Recovery:
 
 
 @float64
-def synthetic_people(model: Model, people: int, seed: int) -> dict[str, Array]:
+def synthetic_people(model: ModelSpec, people: int, seed: int) -> dict[str, np.ndarray]:
     """Free parameters from the task's cohort where it has one, and otherwise from their priors."""
     rng = np.random.default_rng([check_count("seed", seed, MOST_SEED, least=0), MOST_AGENTS, 1])
     space = ParameterSpace(model.parameters, model.free_parameters)
     cohort = model.task.cohort(rng, people) if model.task.cohort else {}
     drawn = space.values(space.sample(rng, people))
-    return {name: cohort.get(name, own) for name, own in drawn.items()}
+    return {name: np.asarray(cohort.get(name, values)) for name, values in drawn.items()}
 
 
 def synthetic_data(
-    model: Model, truth: Mapping[str, Array], people: int, seed: int, trials: int | None, design: Data | None
+    model: ModelSpec, truth: Mapping[str, Array], people: int, seed: int, trials: int | None, design: Design
 ) -> pd.DataFrame:
-    """With a `design`, each synthetic person has a real one's trials, blocks and missed responses, and their stimuli
-    too unless these depend on the choices."""
-    task = model.task
-    roles = [role.name for role in task.roles]
-    if design is None:
-        return tidy(
-            task, model.run(people, seed=seed, trials=trials, columns=roles, **truth), np.arange(people) + 1, {}
-        )
-    real = {
-        name: own[:, np.arange(people) % len(design)]
-        for name, own in design.padded(np.arange(len(design)), task.rows_a_trial).items()
-    }
-    given = {
-        name: real[name]
-        for name in ("block", "reset", *(role.name for role in task.roles if task.passive and not role.response))
-    }
-    given |= {
-        f"missing_{role.name}": real[role.name] < 0 if role.codes else np.isnan(real[role.name])
-        for role in task.roles
-        if role.name in given
-    }
-    run = model.run(people, seed=seed, trials=len(real["reset"]), columns=roles, given=given, **truth)
-    run |= {role.name: np.where(real[role.name] >= 0, run[role.name], -1) for role in task.roles if role.response}
-    return tidy(task, run, np.arange(people) + 1, {})[real["present"].T.ravel()]
+    """On real `Data`, each synthetic person has a real one's trials, and misses the responses that they missed."""
+    task, real = model.task, design if isinstance(design, Data) else None
+    design = design if real is None else from_data(real, task)
+    simulation = simulate.prepare(model, people, truth, seed=seed, trials=trials, design=design)
+    run = simulation.run([role.name for role in task.roles])
+    if real is not None:
+        recorded = real.padded(np.arange(len(real)))
+        for role in (role for role in task.roles if role.response and not task.setup.ends):
+            answered = recorded[role.name][: simulation.trials, np.arange(people) % len(real)] >= 0
+            run[role.name] = np.where(answered, run[role.name], -1)
+    return tidy(task, run, np.arange(people) + 1, {})
+
+
+def read_trials(design: Design, task: Task, layout: Layout | None) -> Design:
+    """Participants' data, if the table has responses or a layout; any other design stays as it is."""
+    if design is None or callable(design):
+        if layout not in (None, Layout()):
+            raise ModelError("A layout describes a table of real trials, so it needs one as the `design`.")
+        return design
+    if layout in (None, Layout()) and not isinstance(design, Data):
+        names = {known_as(name, task) for name in as_table(design, task)}
+        if not names & {role.name for role in task.roles if role.response}:
+            return design
+    return read_data(design, task, layout)
+
+
+def as_simulated(table: pd.DataFrame, model: ModelSpec) -> Layout:
+    """Here every column of a parameter comes from the design, also one that is steady within a person."""
+    return Layout({name: name for name in ("block", *model.task.settable) if name in table})
+
+
+def with_set_by_design(model: ModelSpec, design: Design) -> ModelSpec:
+    """A parameter that the design sets trial by trial is not estimated."""
+    schedule = simulate.prepare(
+        model, 1, {}, design=from_data(design, model.task) if isinstance(design, Data) else design
+    )
+    named = schedule.schedule(schedule.values, schedule.numbers)[0].parameters
+    return replace(model, fitted={**model.fitted, **dict.fromkeys(named, False)})
 
 
 def recover(
-    model: Model | str,
-    rivals: Sequence[Model | str] = (),
+    model: ModelSpec,
+    rivals: Sequence[ModelSpec] = (),
     *,
     people: int | None = None,
     seed: int = 0,
     trials: int | None = None,
-    design: Any = None,
+    design: Design = None,
     layout: Layout | None = None,
     **settings: Any,
 ) -> Recovery:
     """Parameter recovery for `model` and, with `rivals`, model recovery among them all. `settings` go to each fit.
 
-    `design` is a table of real trials to simulate on, in place of the paper's design.
+    `design` takes the place of the task's own. It may also be participants' data, described by `layout`.
     """
-    model, *others = as_models([model, *rivals] if isinstance(rivals, list | tuple) else [model, rivals])
-    models = {own.name: own for own in (model, *others)}
-    if len(models) <= len(others):
+    if len({candidate.name for candidate in (model, *rivals)}) <= len(rivals):
         raise ModelError("The models need different names.")
-    real = None if design is None else read_data(design, model.task, layout)
-    count = check_count(
-        "people", people if people is not None else 145 if real is None else max(len(real), 3), MOST_AGENTS, least=3
-    )
+    design = read_trials(design, model.task, layout)
+    models = {candidate.name: with_set_by_design(candidate, design) for candidate in (model, *rivals)}
+    if people is None:
+        people = max(len(design), FEWEST_PEOPLE) if isinstance(design, Data) else USUAL_PEOPLE
+    count = check_count("people", people, MOST_AGENTS, least=FEWEST_PEOPLE)
     truths, fits = {}, {}
     with connected(settings.pop("cluster", None)) as cluster:
         for name, generator in models.items():
             truths[name] = synthetic_people(generator, count, seed)
-            data = synthetic_data(generator, truths[name], count, seed, trials, real)
-            blocks = Layout({"block": "block"} if "block" in data else {})
+            data = synthetic_data(generator, truths[name], count, seed, trials, design)
             fits[name] = {
-                other: own.fit(data, blocks, seed=seed, cluster=cluster, **settings) for other, own in models.items()
+                other: fit(
+                    rival,
+                    read_data(data, rival.task, as_simulated(data, rival)),
+                    seed=seed,
+                    cluster=cluster,
+                    **settings,
+                )
+                for other, rival in models.items()
             }
     own_fit, truth = fits[model.name][model.name], pd.DataFrame(truths[model.name], range(count))
     found, axes = own_fit.estimates, own_fit.likelihood.space.axes

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import os
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,8 +13,7 @@ import pandas as pd
 from graphs.core.arrays import Array, draw, float64
 from graphs.drawing.style import image_bytes
 from graphs.formats.sheets import to_csv
-from zoo.fitting.fit import Fit
-from zoo.fitting.hierarchy import GroupFit
+from zoo.fitting.estimates import Estimates
 from zoo.results.figures import Figure, Panel, bars, line, points
 from zoo.results.pages import page
 from zoo.results.plots import plot
@@ -23,7 +23,7 @@ REPLICATES = 20
 
 
 @float64
-def replicated(fit: Fit) -> dict[str, Array]:
+def replicated(fit: Estimates) -> dict[str, Array]:
     """(replicate, row) responses, each drawn given the real trials before it, at parameters from the posterior."""
     rng, roles = np.random.default_rng(fit.settings["seed"]), [role for role in fit.data.roles if role.response]
     runs = [fit.follow(own) for own in fit.plausible_points(rng, REPLICATES)]
@@ -33,7 +33,7 @@ def replicated(fit: Fit) -> dict[str, Array]:
     }
 
 
-def predictive_figures(fit: Fit) -> Iterator[Figure]:
+def predictive_figures(fit: Estimates) -> Iterator[Figure]:
     rows, usable = fit.data.rows, fit.estimates["log_likelihood"].notna().to_numpy()
     for name, drawn in replicated(fit).items():
         role, given = (
@@ -84,7 +84,7 @@ def predictive_figures(fit: Fit) -> Iterator[Figure]:
         )
 
 
-def estimates_figure(fit: Fit) -> Figure:
+def estimates_figure(fit: Estimates) -> Figure:
     panels = []
     for axis in fit.likelihood.space.axes:
         values = np.sort(fit.estimates[axis.name].dropna())
@@ -101,14 +101,15 @@ def estimates_figure(fit: Fit) -> Figure:
     return Figure("Estimates", "The distribution of each parameter's estimates over people.", panels)
 
 
-def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
-    check_folder(folder, FILES["group fit" if isinstance(fit, GroupFit) else "fit"], replace)
+def save_fit(
+    fit: Estimates, folder: str | os.PathLike[str], replace: bool, group: pd.DataFrame | None = None, draws: Any = None
+) -> None:
+    check_folder(folder, FILES["fit" if group is None else "group fit"], replace)
     fitted = fit.estimates["log_likelihood"].notna().any()
     figures = [*([estimates_figure(fit)] if fitted and len(fit.likelihood.space) else []), *predictive_figures(fit)]
     pictures = [(figure, base64.b64encode(image_bytes(plot(figure), "svg")).decode()) for figure in figures]
     made = record("fit", fit.model, fit.settings | {"free": fit.likelihood.space.names})
     made |= {"data_sha256": fit.data.digest, "data": fit.data.understood, "warnings": fit.warnings}
-    group = fit.group if isinstance(fit, GroupFit) else None
     errors = [f"{name}_{part}" for name in fit.likelihood.space.names for part in ("se", "low", "high")]
     people = fit.estimates.drop(columns=errors)
     with writing_result(folder, made, replace) as draft:
@@ -117,6 +118,6 @@ def save_fit(fit: Fit, folder: str | os.PathLike[str], replace: bool) -> None:
         (draft / "report.html").write_text(
             page("fit.html", fit=fit, people=people, pictures=pictures, record=made, group=group), "utf-8"
         )
-        if isinstance(fit, GroupFit):
-            to_csv(fit.group.reset_index(), draft / "group.csv")
-            fit.draws.to_netcdf(draft / "posterior.nc", engine="h5netcdf")
+        if group is not None:
+            to_csv(group.reset_index(), draft / "group.csv")
+            draws.to_netcdf(draft / "posterior.nc", engine="h5netcdf")

@@ -15,13 +15,12 @@ from scipy.special import digamma, expit, gammaln, logsumexp, softmax, xlogy
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError, listing
-from zoo.catalogue import as_models
 from zoo.data.intake import Layout, read_data
 from zoo.fitting import psis
 from zoo.fitting.fit import Fit, fit, responders, with_prior
 from zoo.fitting.likelihood import Likelihood, ResponseModel
 from zoo.fitting.optimiser import covariance_roots, maximise
-from zoo.model import Model
+from zoo.tasks.spec import ModelSpec
 
 LOO_UNIT = "one response; the trials before it stay in view, and it is left out only of the parameters' posterior"
 LOO_DRAWS = 256
@@ -113,7 +112,7 @@ def restriction(small: Fit, large: Fit) -> dict[str, float] | None:
         not extra
         or len(extra) > 3
         or not set(names) <= set(large.likelihood.space.names)
-        or type(small.model.task) is not type(large.model.task)
+        or type(small.model.task.setup.mind) is not type(large.model.task.setup.mind)
     ):
         return None
     people = responders(small.data)[:4]
@@ -152,7 +151,7 @@ def ratio_tests(fits: Mapping[str, Fit]) -> pd.DataFrame:
 @float64
 def select(
     data: Any,
-    models: Sequence[Model | str] | Mapping[str, Model | str],
+    models: Sequence[ModelSpec] | Mapping[str, ModelSpec],
     layout: Layout | None = None,
     *,
     loo: bool = True,
@@ -160,7 +159,7 @@ def select(
     seed: int = 0,
 ) -> Selection:
     """Fit each model to each person by maximum likelihood, and rank the models by their total BIC."""
-    listed = as_models(list(models.values()) if isinstance(models, Mapping) else models)
+    listed = list(models.values() if isinstance(models, Mapping) else models)
     named = dict(zip(models if isinstance(models, Mapping) else (own.name for own in listed), listed, strict=True))
     if len(named) < max(2, len(listed)):
         raise ModelError("Selection needs at least two models, with different names.")

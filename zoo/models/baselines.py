@@ -7,10 +7,8 @@ import numpy as np
 from jax.nn import sigmoid, softmax
 from jax.scipy.special import logit, ndtr
 
-from graphs import ModelError, Parameter
-from graphs.core.arrays import Array
-from zoo.tasks.rules import Baseline, LearningRule
-from zoo.tasks.task import Columns, Role, Task
+from graphs import Array, ModelError, Parameter
+from zoo import Baseline, LearningRule, Role, Row, Task
 
 RATE = Parameter(0.3, (0, 1), "learning rate", "α", free=True)
 
@@ -28,31 +26,40 @@ class Bandit:
     """A choice task as options and wins. With advice, the options are to follow it and to go against it."""
 
     def __init__(self, task: Task) -> None:
-        roles = {role.name: role for role in task.roles}
-        if [role.name for role in task.roles if role.response] != ["choice"] or not getattr(
-            roles.get("outcome"), "codes", ()
-        ):
+        responses = [role for role in task.roles if role.response]
+        outcomes = [role for role in task.roles if role.name == "outcome"] or [
+            role for role in task.roles if role.win is not None
+        ]
+        if len(responses) != 1 or responses[0].scale or len(outcomes) != 1 or not outcomes[0].codes:
             raise ModelError("it needs one choice a trial, and an outcome that is a win or a loss.")
-        self.options, self.advised = len(roles["choice"].codes), "advice" in roles
+        (self.choice,), (self.outcome,) = responses, outcomes
+        if self.outcome.win is None:
+            raise ModelError(f"say which code of '{self.outcome.name}' is the win, with zoo.Recorded(..., win=...).")
+        self.options = len(self.choice.codes)
+        self.advice = next((role for role in task.roles if role.name == "advice"), None)
+        if self.advice and set(self.advice.codes) != set(self.choice.codes):
+            raise ModelError("its advice must have the codes of the choice.")
 
-    def offset(self, row: Columns) -> Array:
-        return jnp.maximum(row["advice"], 0) if self.advised else 0
+    def offset(self, row: Row) -> Array | int:
+        """The place of the advised option among the choices."""
+        if self.advice is None:
+            return 0
+        return jnp.array([*map(self.choice.codes.index, self.advice.codes), 0])[row["advice"]]
 
-    def taken(self, row: Columns) -> tuple[Array, Array]:
-        """Which option was taken, if the trial shows it, and whether it won. A task lists its winning code first."""
-        known = (row["choice"] >= 0) & (row["outcome"] >= 0)
-        return known * (np.arange(self.options) == (row["choice"] - self.offset(row)) % self.options), row[
-            "outcome"
-        ] == 0
+    def taken(self, row: Row) -> tuple[Array, Array]:
+        """Which option was taken, if the trial shows it, and whether it won."""
+        choice, outcome = row[self.choice.name], row[self.outcome.name]
+        is_taken = np.arange(self.options) == (choice - self.offset(row)) % self.options
+        return (choice >= 0) & (outcome >= 0) & is_taken, outcome == self.outcome.codes.index(self.outcome.win)
 
-    def as_choices(self, by_option: Array, row: Columns) -> Array:
+    def as_choices(self, by_option: Array, row: Row) -> Array:
         return jnp.roll(by_option, self.offset(row))
 
 
 def _win_stay_lose_shift(task: Task) -> LearningRule:
     bandit = Bandit(task)
 
-    def update(p: Any, offered: Array, row: Columns) -> Array:
+    def update(p: Any, offered: Array, row: Row) -> Array:
         taken, won = bandit.taken(row)
         stay = jnp.where(won, p.win_stay, 1 - p.lose_shift)
         return jnp.where(taken.any(), jnp.where(taken, stay, (1 - stay) / (bandit.options - 1)), offered)
@@ -72,7 +79,7 @@ def _win_stay_lose_shift(task: Task) -> LearningRule:
 def _rescorla_wagner(task: Task) -> LearningRule:
     bandit = Bandit(task)
 
-    def update(p: Any, worth: Array, row: Columns) -> Array:
+    def update(p: Any, worth: Array, row: Row) -> Array:
         taken, won = bandit.taken(row)
         return worth + p.learning_rate * taken * (won - worth)
 
@@ -105,9 +112,13 @@ def binned(mean: Array, sd: Array, role: Role, scale: Any = lambda edges: edges)
 
 def _running_average(task: Task) -> LearningRule:
     seen = watched(task)
+    # Numbers have their own order, however they are listed.
+    is_numeric = all(isinstance(code, int | float) for code in seen.codes)
+    ranks = np.argsort(np.argsort(np.array(seen.codes))) if is_numeric else np.arange(len(seen.codes))
+    levels = ranks / (len(seen.codes) - 1)
 
-    def update(p: Any, average: Array, row: Columns) -> Array:
-        level = row[seen.name] / (len(seen.codes) - 1)
+    def update(p: Any, average: Array, row: Row) -> Array:
+        level = jnp.asarray(levels)[row[seen.name]]
         return average + p.learning_rate * (row[seen.name] >= 0) * (
             (1 - level if seen.name == "harm" else level) - average
         )
@@ -124,11 +135,11 @@ def _running_average(task: Task) -> LearningRule:
 
 def _hgf(task: Task) -> LearningRule:
     """A two-level Gaussian filter on the logit of the other's aversion to harm, with parameters for each block."""
-    if watched(task).name != "harm":
-        raise ModelError("it needs the role `harm`.")
+    if (harm_role := watched(task)).name != "harm" or set(harm_role.codes) != {0, 1}:
+        raise ModelError("it needs the role `harm`, with the codes 0 and 1.")
     blocks = ["_1", "_2"] if task.blocks else [""]
 
-    def update(p: Any, belief: tuple[Array, Array], row: Columns) -> tuple[Array, Array]:
+    def update(p: Any, belief: tuple[Array, Array], row: Row) -> tuple[Array, Array]:
         omega, beta = (
             jnp.where(row["block"] % 2, getattr(p, name + blocks[0]), getattr(p, name + blocks[-1]))
             for name in ("omega", "beta")
@@ -142,10 +153,10 @@ def _hgf(task: Task) -> LearningRule:
             -beta * (money + shocks) * aversion * (1 - aversion),
         )
         variance = 1 / (1 / (variance + seen * jnp.exp(omega)) + slope**2 * harm * (1 - harm))
-        return jnp.clip(mean + variance * slope * (row["harm"] - harm), -5, 5), variance
+        return jnp.clip(mean + variance * slope * ((row["harm"] == harm_role.codes.index(1)) - harm), -5, 5), variance
 
     def cohort(rng: np.random.Generator, people: int) -> dict[str, Array]:
-        omegas = {f"omega{block}": rng.uniform(-5, -2, people) for block in blocks}
+        omegas: dict[str, Array] = {f"omega{block}": rng.uniform(-5, -2, people) for block in blocks}
         return omegas | {f"beta{block}": np.exp(rng.uniform(np.log(0.2), np.log(1.5), people)) for block in blocks}
 
     parameters = {f"omega{block}": Parameter(-3.5, (-8, 1), "log volatility", "ω", free=True) for block in blocks}

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-
-from graphs.core.arrays import Array
+from numpy.typing import ArrayLike
 
 VERDICTS = ("reproduced", "partly", "not reproduced")
 
@@ -53,7 +52,7 @@ class Claim:
     name: str
     paper: str
     statistic: str
-    measured: Array
+    measured: ArrayLike
     tolerance: Range
     partly: Range | None = None
     calibrated: bool = False
@@ -62,7 +61,7 @@ class Claim:
 
     @property
     def value(self) -> float:
-        return float(np.mean(self.measured))
+        return float(np.mean(np.asarray(self.measured)))
 
     @property
     def verdict(self) -> str:
@@ -80,7 +79,7 @@ def table(model: str, method: str, claims: Iterable[Claim]) -> pd.DataFrame:
             claim.paper,
             claim.statistic,
             claim.value,
-            float(np.std(claim.measured, ddof=1)) if np.size(claim.measured) > 1 else np.nan,
+            float(np.std(np.asarray(claim.measured), ddof=1)) if np.size(claim.measured) > 1 else np.nan,
             np.size(claim.measured),
             f"{claim.tolerance}" + (f"; partly: {claim.partly}" if claim.partly else ""),
             claim.verdict,

@@ -4,18 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, TypeVar
-
-if TYPE_CHECKING:
-    from zoo.model import Model
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
 @dataclass
 class Reproduction:
-    model: Model
-    method: str
+    """What a paper's `claims` and `figures` are handed.
+
+    Attributes:
+        model: The `zoo.Model`, at the values to reproduce with.
+        method: The scheme, or its name, to pass on to simulations.
+        seed: The seed to pass on to them.
+    """
+
+    model: Any
+    method: Any
     seed: int = 0
     full: bool = True
     """Whether to use the paper's sample sizes."""
@@ -26,6 +31,7 @@ class Reproduction:
         return replace(self, method=method)
 
     def size(self, full: int, quick: int) -> int:
+        """A sample size: the paper's, or a smaller one for `--quick` and the gallery."""
         return full if self.full else quick
 
     def once(self, experiment: Callable[..., T], *arguments: Any, **settings: Any) -> T:

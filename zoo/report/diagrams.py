@@ -8,7 +8,7 @@ from graphs.drawing.difference import difference
 from graphs.drawing.render import render
 from graphs.drawing.sketch import sketches
 from graphs.drawing.style import image_bytes
-from zoo.catalogue import MODELS, VARIANTS, load
+from zoo.catalogue import EXAMPLES, MODELS, VARIANTS, load
 
 
 def contents() -> dict[str, str]:
@@ -20,7 +20,7 @@ def contents() -> dict[str, str]:
             "Each is drawn from its model's declaration by `make diagrams`. `make gallery` builds the whole site.",
         ],
     )
-    for heading, group in (("Models", MODELS), ("Variants", VARIANTS)):
+    for heading, group in (("Models", MODELS), ("Variants", VARIANTS), ("Examples", EXAMPLES)):
         index.append(f"## {heading}")
         for name, (_, title) in group.items():
             model = load(name)

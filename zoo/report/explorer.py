@@ -13,7 +13,7 @@ from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.results.records import jsonable
 from zoo.simulation import behaviour
-from zoo.tasks.task import Columns
+from zoo.tasks.roles import Columns
 
 MOST_SLIDERS = 3
 

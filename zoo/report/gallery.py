@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
 import multiprocessing
@@ -18,10 +19,11 @@ import graphs
 import zoo
 from graphs.core.errors import ModelError
 from graphs.core.files import refuse_to_replace, writing, writing_folder
+from graphs.core.fingerprint import digest
 from graphs.core.threads import cores
-from zoo.catalogue import MODELS, VARIANTS, load
+from zoo.catalogue import EXAMPLES, MODELS, VARIANTS, load
 from zoo.model import Model
-from zoo.report.model_page import build_page, slug
+from zoo.report.model_page import as_shown, build_page, slug
 from zoo.results.pages import page
 from zoo.results.records import FORMAT_VERSION, write_record
 
@@ -29,27 +31,25 @@ MARKER, SUMMARY = "gallery.json", "page.json"
 SLOWEST_FIRST = ("delusion", "splitting")
 
 
-def fingerprint(spec: str, model: Model, full: bool, seed: int) -> str:
-    """Of all that a page is computed from: the shared code, the models' code, and its own and its bases' files."""
-    shared = [
-        Path(graphs.__file__).parent,
-        *(
-            Path(zoo.__file__).with_name(part)
-            for part in ("tasks", "simulation", "fitting", "results", "report", "models")
-        ),
-    ]
-    files = sorted(
-        path for folder in shared for path in folder.rglob("*") if path.suffix in (".py", ".md", ".html", ".css", ".js")
-    )
-    own: Model | None = model
-    while own:
-        files, own = [*files, own.source or Path(spec)], own.base
-    digest = hashlib.sha256(
-        repr((model.name, model.values, full, seed, *map(version, ("jax", "numpy", "matplotlib")))).encode()
-    )
-    for path in filter(Path.is_file, files):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+@functools.cache
+def code_digest() -> str:
+    """Of this release's own code, texts and templates, and of the libraries that compute and draw."""
+    hashed = hashlib.sha256(repr([version(name) for name in ("jax", "numpy", "matplotlib")]).encode())
+    for package in (graphs, zoo):
+        for path in sorted(Path(str(package.__file__)).parent.rglob("*")):
+            if path.suffix in (".py", ".md", ".html", ".css", ".js"):
+                hashed.update(path.read_bytes())
+    return hashed.hexdigest()
+
+
+def fingerprint(model: Model, full: bool, seed: int) -> str:
+    """Of all that a page is computed from: the content of the model as shown and of its base, and its texts."""
+    shown = as_shown(model)
+    models = [own for own in (model, shown, shown.base_at_same_values) if own]
+    files = [Path(path) for path in (model.source, model.paper and model.paper.page) if path]
+    texts = [path.read_bytes() for path in files if path.is_file()]
+    about = [(own.name, own.title, own.sliders, own.showcase, own.fingerprint) for own in models]
+    return digest((code_digest(), about, texts, None if model.base else model.paper, full, seed))
 
 
 def kept_summary(folder: Path, wanted: str) -> dict[str, Any] | None:
@@ -85,7 +85,7 @@ def build(
     """Build the zoo's pages and those of the `extra` models, or `only` the latter; returns the names computed anew."""
     site = Path(out)
     refuse_to_replace(site, replace or (site / MARKER).exists())
-    specs = list(dict.fromkeys([*([] if only else [*MODELS, *VARIANTS]), *extra]))
+    specs = list(dict.fromkeys([*([] if only else [*MODELS, *VARIANTS, *EXAMPLES]), *extra]))
     if not specs:
         raise ModelError("Name the models to build pages for.")
     folders: dict[Path, str] = {}
@@ -95,7 +95,7 @@ def build(
         folder = site / slug(model.name)
         if folders.setdefault(folder, spec) != spec:
             raise ModelError(f"{spec} and {folders[folder]} would share the page '{folder.name}'. Rename one.")
-        mark = fingerprint(spec, model, full, seed)
+        mark = fingerprint(model, full, seed)
         if (summary := kept_summary(folder, mark)) is None:
             jobs[spec] = (spec, folder, mark, full, seed)
         summaries[spec] = summary

@@ -15,6 +15,7 @@ from matplotlib.figure import Figure as Canvas
 
 import graphs
 from graphs.core.errors import listing
+from graphs.declare.network import believed
 from graphs.drawing.render import render
 from graphs.drawing.sketch import Sketch, sketches
 from graphs.drawing.style import image_bytes
@@ -25,7 +26,7 @@ from zoo.report import explorer
 from zoo.results.figures import Figure
 from zoo.results.pages import page
 from zoo.results.plots import plot
-from zoo.simulation.diff import compare_runs
+from zoo.simulation.diff import structure, with_behaviour
 
 PIXELS_AN_INCH = 100
 AGENTS_COMPARED = 32
@@ -61,7 +62,7 @@ def keep_figure(folder: Path, figure: Figure) -> dict[str, Any]:
 
 def node_details(model: Model, panels: list[Sketch]) -> Iterator[dict[str, Any]]:
     def graphs_of(own: Model) -> list[Any]:
-        return [own.declaration.world, own.declaration.beliefs] if len(panels) == 2 else [own.declaration]
+        return [own.declaration.world, own.declaration.beliefs] if len(panels) == 2 else [believed(own)]
 
     for number, sketch in enumerate(panels):
         for index, (label, data) in enumerate(sketch.graph.nodes(data=True)):
@@ -94,8 +95,8 @@ def node_details(model: Model, panels: list[Sketch]) -> Iterator[dict[str, Any]]
 
 def prose(model: Model, source: str) -> tuple[Markup, Markup]:
     """The idea in a paragraph, and the rest of the model's own page."""
-    if model.paper and not model.base:
-        _, idea, rest = model.paper.page.read_text("utf-8").split("\n\n", 2)
+    if model.paper and model.paper.page and not model.base:
+        _, idea, rest, *_ = [*Path(model.paper.page).read_text("utf-8").split("\n\n", 2), "", ""]
         markdown = MarkdownIt("commonmark", {"html": False}).enable("table")
         return Markup(markdown.render(idea)), Markup(markdown.render(rest))
     return Markup("<p>{}</p>").format(escape(ast.get_docstring(ast.parse(source)) or "")), Markup()
@@ -133,10 +134,14 @@ def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict
     return content, summary | {"lost": names[after > before].tolist(), "gained": names[after < before].tolist()}
 
 
+def as_shown(model: Model) -> Model:
+    values = dict(model.showcase)
+    return model.with_task(values.pop("task", None)).with_values(**values)
+
+
 def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, Any]:
     """Write the page into a folder; returns what the index needs."""
-    values = dict(model.showcase)
-    shown = model.with_task(values.pop("task", None)).with_values(**values)
+    shown = as_shown(model)
     content: dict[str, Any] = {
         "figures": [],
         "claims": [],
@@ -149,12 +154,12 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
     levels, panels = explorer.sliders(shown), sketches(shown)
     grid, ordinary = explorer.run_grid(shown, levels, AGENTS_COMPARED * bool(model.base), seed)
     if base := shown.base_at_same_values:
-        found = compare_runs(base, shown, [base.run(AGENTS_COMPARED, seed=seed), ordinary])
+        found = with_behaviour(structure(base, shown), base, shown, [base.run(AGENTS_COMPARED, seed=seed), ordinary])
         panels = found.sketches
         content |= {
             "changes": found.changes,
             "behaviour": found.behaviour,
-            "figures": [keep_figure(folder, found.figure)] if found.figure.panels else [],
+            "figures": [keep_figure(folder, found.figure)] if found.figure and found.figure.panels else [],
         }
     elif model.paper:
         more, about = paper_parts(model, folder, full, seed)

@@ -9,15 +9,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from graphs.core.errors import ModelError, listing
 from graphs.core.files import reading, refuse_to_replace, writing_folder
-
-if TYPE_CHECKING:
-    from zoo.model import Model
+from zoo.tasks.fingerprint import fingerprint
+from zoo.tasks.spec import ModelSpec
 
 FORMAT_VERSION = 1
 RECORD = "record.json"
@@ -51,18 +50,19 @@ def jsonable(value: Any) -> Any:
     return value if value is None or isinstance(value, str | int) else None if str(value) == "<NA>" else str(value)
 
 
-def describe(model: Model) -> dict[str, Any]:
+def describe(model: ModelSpec) -> dict[str, Any]:
     source = model.source.read_bytes() if model.source and model.source.is_file() else None
     return {
         "name": model.name,
         "task": model.task_name or next(iter(model.tasks)),
         "options": model.shape_options,
         "values": dict(model.parameters.values),
+        "fingerprint": fingerprint(model),
         "source_sha256": source and hashlib.sha256(source).hexdigest(),
     }
 
 
-def record(kind: str, model: Model, settings: dict[str, Any]) -> dict[str, Any]:
+def record(kind: str, model: ModelSpec, settings: dict[str, Any]) -> dict[str, Any]:
     versions = {name: version(name) for name in ("beliefzoo", "jax", "numpy", "numpyro", "pandas", "pgmpy")}
     return jsonable(
         {

@@ -5,25 +5,27 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from graphs.core.arrays import Array
-from zoo.simulation.simulate import flat_columns
-from zoo.tasks.task import Columns, Task
+from graphs.core.errors import ModelError
+from zoo.simulation.tables import flat_columns
+from zoo.tasks.roles import Columns
+from zoo.tasks.task import Task
 
 MOST_TRACES = 3
 
 
-def numeric(task: Task, run: Columns) -> dict[str, Array]:
+def numeric(task: Task, run: Columns) -> dict[str, np.ndarray]:
     """Each column that holds numbers, as (trial, agent) with NaN for missing."""
     agents = next(iter(run.values())).shape[-1]
-    columns = ((name, pd.Series(column)) for name, column in flat_columns(task, run))
+    present = run.get("present", True)
+    columns = ((name, pd.Series(column)) for name, column in flat_columns(task, run) if name != "present")
     return {
-        name: own.to_numpy(float, na_value=np.nan).reshape(agents, -1).T
-        for name, own in columns
-        if own.dtype.kind in "biuf"
+        name: np.where(present, column.to_numpy(float, na_value=np.nan).reshape(agents, -1).T, np.nan)
+        for name, column in columns
+        if column.dtype.kind in "biuf"
     }
 
 
-def traces(task: Task, run: Columns) -> dict[str, Array]:
+def traces(task: Task, run: Columns) -> dict[str, np.ndarray]:
     """The task's own, or else its first beliefs."""
     columns = numeric(task, run)
     named = [name for name in task.traces if name in columns] or sorted(
@@ -34,6 +36,8 @@ def traces(task: Task, run: Columns) -> dict[str, Array]:
 
 def measures(task: Task, run: Columns) -> pd.DataFrame:
     """The paper's measures where the task has them, the mean of each trace, and whether inference could be trusted."""
+    if task.summarise and "present" in run and not task.setup.ends:
+        raise ModelError("This task's measures need every agent to have the same rows, but the design's differ.")
     means = {name: pd.DataFrame(column).mean() for name, column in traces(task, run).items()}
     trusted = {"settled": run["settled"].all(0)} if "settled" in run else {}
-    return pd.DataFrame((task.summarise(run) if task.summarise else {}) | means | trusted).astype(float)
+    return pd.DataFrame((dict(task.summarise(run)) if task.summarise else {}) | means | trusted).astype(float)

@@ -1,129 +1,203 @@
-"""Runs a task for many agents, and turns the result into a table."""
+"""Runs a task for many agents."""
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from graphs.agents.world import streams
-from graphs.core.arrays import Array, to_numpy
+from graphs.agents.noise import Noise, uniforms
+from graphs.agents.records import Given
+from graphs.core.arrays import float64, to_numpy
 from graphs.core.compiling import compiled
-from graphs.core.errors import ModelError
+from graphs.core.errors import ModelError, check_count
 from graphs.core.threads import on_all_cores
 from graphs.declare.parameters import Values
-from zoo.tasks.task import Columns, Design, Task
+from graphs.inference.problem import MOST_SEED
+from zoo.data.designs import Timetable, from_function, read_design
+from zoo.data.intake import forced
+from zoo.data.order import whole_trials
+from zoo.tasks.roles import Columns
+from zoo.tasks.schedule import Design, DesignFunction, Schedule
+from zoo.tasks.spec import ModelSpec
+from zoo.tasks.task import Task
 
-MOST_AGENTS = 10_000_000
 MOST_TRIALS = 1_000_000
 MOST_ROWS = 20_000_000
 MOST_DRAWS_A_CHUNK = 2**24
+MOST_SETTINGS_CHECKED = 10_000
 
 
-def padded_chunks(count: int, largest: int) -> list[Array]:
+def padded_chunks(count: int, largest: int) -> list[np.ndarray]:
     """Equal chunks of indices, the last filled up by repeating, so that all share one compilation."""
-    size = min(largest, 2 ** int(np.ceil(np.log2(count))))
+    size = min(largest, 2 ** math.ceil(math.log2(count)))
     return [np.arange(start, start + size).clip(max=count - 1) for start in range(0, count, size)]
 
 
-def some_agents(values: Values, chosen: Array) -> Values:
-    return replace(values, varying={name: value[..., chosen] for name, value in values.varying.items()})
-
-
-def block_starts(blocks: Array) -> Array:
-    return np.concatenate([np.ones_like(blocks[:1], bool), blocks[1:] != blocks[:-1]])
-
-
-def selected(columns: Columns, wanted: Iterable[str]) -> Columns:
+def selected(columns: Mapping[str, Any], wanted: Iterable[str]) -> Columns:
     """The wanted columns, in order. `measures` stands for all of the model's own, which can also be named singly."""
-    measures, chosen = columns.get("measures", {}), OrderedDict[str, Array]()
+    measures, chosen = columns.get("measures", {}), OrderedDict[str, Any]()
     for name in wanted:
         if name == "measures":
             chosen |= measures
         elif name in columns or name in measures:
-            chosen[name] = (columns | measures)[name]
+            chosen[name] = {**columns, **measures}[name]
     return chosen
 
 
 @compiled(0, 1, 2)
-def _play(
-    task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, scheduled: Columns, uniforms: Array
-) -> Columns:
-    return selected(task.play(values, scheme, scheduled, uniforms), wanted)
+def _simulate(task: Task, scheme: Any, wanted: tuple[str, ...], values: Values, given: Given, noise: Noise) -> Any:
+    columns = task.run(values, scheme, given, noise, wanted)
+    chosen = selected(columns, (*wanted, "present"))
+    checked = [name for name in chosen if name.startswith(("p_", "mean_"))]
+    checked += [f"p_{role.name}" for role in task.roles if role.response]
+    return chosen, {name: jnp.isnan(columns[name]).any() for name in checked if name in columns}
 
 
-def play(
-    task: Task, scheme: Any, wanted: Iterable[str], values: Values, scheduled: Columns, uniforms: Array
-) -> Columns:
-    """One batch, given what is scheduled and the random numbers."""
-    rows, _, agents = uniforms.shape
-    scheduled = {"reset": block_starts(scheduled.get("block", np.zeros((rows, agents))))} | scheduled
-    columns = to_numpy(_play(task, scheme, tuple(wanted), values, scheduled, uniforms))
-    for name in (
-        name for name, column in columns.items() if name.startswith(("p_", "mean_")) and np.isnan(column).any()
-    ):
-        raise ModelError(
-            f"The simulation gave NaN in '{name}'. At these parameter values a table or a distribution is not valid."
+def check_tables(task: Task, values: Values, schedule: Schedule) -> None:
+    """At the parameters and inputs that a design sets, which cannot be done once they are traced."""
+    inputs = {name: column for (name, _), column in schedule.states.items() if name in task.setup.inputs}
+    if not (columns := {**schedule.parameters, **inputs}):
+        return
+    settings = pd.DataFrame({name: column.ravel() for name, column in columns.items()}).dropna().drop_duplicates()
+    cases = {name: column.to_numpy()[:MOST_SETTINGS_CHECKED] for name, column in settings.items()}
+    first = replace(values, varying={name: value[..., :1] for name, value in values.varying.items()})
+    varied = task.all_values(first).vary(**{name: cases[name] for name in schedule.parameters})
+    if len(settings):
+        task.check_values(varied, {name: cases[name][None] for name in inputs})
+
+
+@dataclass(frozen=True)
+class Simulation:
+    """Agent i's result depends on the seed and i alone."""
+
+    task: Task
+    scheme: Any
+    values: Values
+    numbers: np.ndarray
+    """Whose random numbers and design each agent takes."""
+    seed: int
+    trials: int
+    timetable: Timetable | None
+    function: DesignFunction | None
+
+    @property
+    def rows(self) -> int:
+        return int(
+            whole_trials(self.trials, (self.timetable and self.timetable.rows_a_trial) or self.task.rows_a_trial or 1)
         )
-    columns = ({"block": scheduled["block"]} if "block" in scheduled else {}) | dict(columns)
-    return {name: np.broadcast_to(column, (*column.shape[:-1], agents)) for name, column in columns.items()}
+
+    def generated(self, function: DesignFunction, values: Values, numbers: np.ndarray) -> Schedule:
+        world, plans = self.task.setup.world.view(self.task.all_values(values)), []
+        for place, number in enumerate(numbers):
+            p = world.reader(**{name: value[..., place] for name, value in world.varying.items()})
+            plans.append(function(np.random.default_rng([self.seed, number]), p, self.rows))
+        schedule = from_function(plans, self.task, self.rows)
+        if schedule.parameters:
+            check_tables(self.task, values, schedule)
+        return schedule
+
+    def schedule(self, values: Values, numbers: np.ndarray) -> tuple[Schedule, int]:
+        """With the rows that a trial takes."""
+        schedule = Schedule(np.zeros((self.rows, len(numbers)), bool))
+        if self.function:
+            schedule = self.generated(self.function, values, numbers)
+        if self.timetable:
+            listed = self.timetable.schedule
+            return listed.taken(self.rows, numbers % listed.resets.shape[1]).over(schedule), self.timetable.rows_a_trial
+        first_block = np.append(schedule.resets[1:, 0], True).argmax() + 1
+        if self.task.steps is None and self.rows % first_block:
+            raise ModelError(
+                "This network does not say its `steps`, so a design function's blocks must be equally long."
+            )
+        return schedule, self.task.rows_a_trial or int(first_block)
+
+    def chunk(self, chosen: np.ndarray, wanted: tuple[str, ...]) -> dict[str, np.ndarray]:
+        task, numbers = self.task, self.numbers[chosen]
+        values = replace(self.values, varying={name: value[..., chosen] for name, value in self.values.varying.items()})
+        schedule, rows_a_trial = self.schedule(values, numbers)
+        given = task.given(schedule, rows_a_trial)
+        noise = uniforms(self.seed, numbers, task.setup.random(self.scheme), *given.resets.shape[:2])
+        columns, faulty = to_numpy(_simulate(task, self.scheme, wanted, values, given, noise))
+        for name in (name for name, is_faulty in faulty.items() if is_faulty):
+            raise ModelError(
+                f"The simulation gave no valid probabilities in '{name}'. Either a table, a distribution or a policy "
+                "is not valid at these values, or what the agent saw is impossible under its beliefs."
+            )
+
+        found = ({} if schedule.blocks is None else {"block": schedule.blocks}) | dict(columns)
+        for column in task.bound:
+            if column.response and (column.node, column.step) in schedule.states:
+                found[forced(column.role)] = schedule.states[column.node, column.step] >= 0
+        found |= {
+            name: schedule.parameters[own]
+            for name, (own, _) in task.settable.items()
+            if name == own and own in schedule.parameters
+        }
+        if schedule.present is not None:
+            found["present"] = schedule.present & found.get("present", True)
+        return {name: np.broadcast_to(column, (*column.shape[:-1], len(chosen))) for name, column in found.items()}
+
+    def run(self, wanted: Sequence[str]) -> Columns:
+        task, count = self.task, len(self.numbers)
+        draws = self.rows * ((task.steps or 1) if task.implied else 1) * max(1, len(task.setup.random(self.scheme)))
+        largest = max(1, min(task.batch_sizes[0], MOST_DRAWS_A_CHUNK // draws))
+        chunks = list(
+            on_all_cores(lambda chosen: self.chunk(chosen, tuple(wanted)), padded_chunks(count, largest), "simulating")
+        )
+        columns = {
+            name: np.concatenate([chunk[name] for chunk in chunks], -1)[: self.trials, ..., :count]
+            for name in chunks[0]
+        }
+        if "present" in columns and not task.setup.ends and columns["present"].all():
+            del columns["present"]
+        return dict(columns)
 
 
-def run(
-    task: Task,
-    scheme: Any,
-    values: Values,
-    numbers: Array,
-    seed: int,
-    trials: int,
-    wanted: Sequence[str],
-    design: Design | None = None,
-    given: Columns | None = None,
-) -> Columns:
-    """Simulate the agents with these numbers. An agent's result depends on the seed and its number alone.
+@float64
+def prepare(
+    model: ModelSpec,
+    agents: int | None,
+    values: Mapping[str, Any],
+    *,
+    seed: int = 0,
+    trials: int | None = None,
+    method: Any = None,
+    design: Design = None,
+    numbers: np.ndarray | None = None,
+) -> Simulation:
+    """A table sets the number of rows, and of agents if it has subjects, unless these are given."""
+    model, batch, agents = model.batch(agents, values)
+    task = model.task
+    design = task.design if design is None else design
+    timetable, function = None, design if callable(design) else None
+    if design is not None and function is None:
+        timetable = read_design(design, task)
+        function = task.design if timetable.extends and callable(task.design) else None
+        assert timetable.schedule.present is not None
+        length = int(np.flatnonzero(timetable.schedule.present.any(1))[-1]) + 1
+        if trials is not None and check_count("The number of trials", trials, MOST_TRIALS) > length:
+            raise ModelError(f"The design has {length:,} rows for each agent, so it cannot give {trials:,}.")
+        trials = length if trials is None else trials
+        agents = agents or timetable.schedule.resets.shape[1]
+        if both := timetable.schedule.parameters.keys() & values.keys():
+            raise ModelError(f"The design sets '{min(both)}' trial by trial, so it cannot be given a value as well.")
+        check_tables(task, batch, timetable.schedule)
 
-    `given` holds (trial, agent) columns that take the place of the design's.
-    """
-    rows = -(-trials // task.rows_a_trial) * task.rows_a_trial
-
-    def run_chunk(chosen: Array) -> Columns:
-        own, plans, noise = some_agents(values, chosen), [], []
-        for index, rng in enumerate(streams(seed, numbers[chosen])):
-            p = own.reader(**{name: value[..., index] for name, value in own.varying.items()})
-            plans.append((design or task.design)(rng, p, rows))
-            noise.append(rng.random((rows, task.draws)))
-        scheduled = {name: np.stack([np.resize(plan[name], rows) for plan in plans], axis=-1) for name in plans[0]}
-        scheduled |= {name: np.resize(column[:, chosen], (rows, len(chosen))) for name, column in (given or {}).items()}
-        return play(task, scheme, wanted, own, scheduled, np.stack(noise, axis=-1))
-
-    largest = max(1, min(task.chunk, MOST_DRAWS_A_CHUNK // (rows * task.draws)))
-    chunks = list(on_all_cores(run_chunk, padded_chunks(len(numbers), largest), "simulating"))
-    return {
-        name: np.concatenate([chunk[name] for chunk in chunks], -1)[:trials, ..., : len(numbers)] for name in chunks[0]
-    }
-
-
-def flat_columns(task: Task, columns: Columns) -> Iterator[tuple[str, Any]]:
-    """Each column with one entry a row of the table, agent by agent. Numbered states get their labels back."""
-    codes = {prefix + role.name: role.codes for role in task.roles if role.codes for prefix in ("", "p_")}
-    labels: Mapping[str, Sequence] = {**codes, **task.labels}
-    for name, column in columns.items():
-        if column.ndim == 3:
-            for state, own in zip(labels[name], column.swapaxes(0, 1), strict=True):
-                yield f"{name}_{state}", own.T.ravel()
-        elif name in labels:
-            yield name, pd.array(list(labels[name])).take(column.T.ravel(), allow_fill=True)
-        else:
-            yield name, column.T.ravel()
+    agents = agents or 1
+    trials = check_count("The number of trials", task.usual_trials if trials is None else trials, MOST_TRIALS)
+    if agents * trials > MOST_ROWS:
+        raise ModelError(f"{agents:,} agents of {trials:,} trials make over {MOST_ROWS:,} rows. Use `zoo sweep`.")
+    numbers = np.arange(agents) if numbers is None else np.broadcast_to(numbers, agents)
+    seed = check_count("seed", seed, MOST_SEED, least=0)
+    return Simulation(task, model.scheme(method), batch, numbers, seed, trials, timetable, function)
 
 
-def tidy(task: Task, columns: Columns, subjects: Array, parameters: Mapping[str, Array]) -> pd.DataFrame:
-    """One row a trial, in the form that a fit reads."""
-    trials = len(next(iter(columns.values())))
-    table = {"subject": np.repeat(subjects, trials), "trial": np.tile(np.arange(1, trials + 1), len(subjects))}
-    table |= dict(flat_columns(task, columns))
-    return pd.DataFrame(table | {name: np.repeat(value, trials) for name, value in parameters.items()}, copy=False)
+def usual_columns(task: Task) -> list[str]:
+    return [*(role.name for role in task.roles), *task.reported, "settled"]

@@ -13,21 +13,25 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
-from graphs.core.arrays import Array, float64
+from graphs.core.arrays import float64
 from graphs.core.errors import ModelError, check_count, listing
 from graphs.core.files import reading, refuse_to_replace, writing
+from graphs.core.fingerprint import digest
 from graphs.formats.sheets import write_table
 from graphs.inference.problem import MOST_SEED
-from zoo.catalogue import as_models
+from zoo.data.designs import read_design
 from zoo.fitting.priors import ParameterSpace
-from zoo.model import Model
 from zoo.results.figures import Figure, Panel, line, range_of
 from zoo.results.records import read_record, record, write_record
-from zoo.simulation import behaviour
+from zoo.simulation import behaviour, simulate
 from zoo.simulation.cluster import distributed
-from zoo.simulation.simulate import MOST_AGENTS, tidy
+from zoo.simulation.tables import tidy
+from zoo.tasks.fingerprint import design_content
+from zoo.tasks.schedule import Design
+from zoo.tasks.spec import MOST_AGENTS, ModelSpec
 
 AGENTS_A_PART = 512
+USUAL_SAMPLES = 200
 RECORD = "sweep.json"
 MOST_MEASURES_DRAWN = 4
 
@@ -78,7 +82,7 @@ class Sweep:
 
 @float64
 def settings_of_agents(
-    model: Model,
+    model: ModelSpec,
     grid: Mapping[str, Sequence[float]],
     ranges: Mapping[str, tuple[float, float]],
     priors: Sequence[str],
@@ -90,6 +94,7 @@ def settings_of_agents(
     names = [*grid, *ranges, *priors]
     if not names or len(set(names)) < len(names):
         raise ModelError(f"Give each swept parameter once, by a grid, a range or its prior. Found: {listing(names)}.")
+    model = model.separating(names)
     model.free(*names)
     for name in (name for name, values in grid.items() if np.ndim(values) != 1):
         raise ModelError(f"The grid takes a list of values for '{name}', not {grid[name]!r}.")
@@ -119,25 +124,27 @@ def settings_of_agents(
 
 
 def run_part(
-    model: Model, agents: pd.DataFrame, seed: int, trials: int | None, method: Any, keep_trials: bool
+    model: ModelSpec, agents: pd.DataFrame, settings: Mapping[str, Any], keep_trials: bool
 ) -> tuple[pd.DataFrame, Any]:
-    values: dict[str, Array] = {name: agents[name].to_numpy() for name in agents.columns[1:]}
-    run = model.run(seed=seed, trials=trials, method=method, numbers=agents["agent"].to_numpy() - 1, **values)
+    values = {name: agents[name].to_numpy() for name in agents.columns[1:]}
+    simulation = simulate.prepare(model, None, values, numbers=agents["agent"].to_numpy() - 1, **settings)
+    run = simulation.run(simulate.usual_columns(model.task))
     measures = behaviour.measures(model.task, run).drop(columns=list(values), errors="ignore").set_axis(agents.index)
     return agents.join(measures), tidy(model.task, run, agents["agent"], values) if keep_trials else None
 
 
 def sweep(
-    model: Model | str,
+    model: ModelSpec,
     grid: Mapping[str, Sequence[float]] | None = None,
     *,
     ranges: Mapping[str, tuple[float, float]] | None = None,
     priors: Sequence[str] = (),
-    samples: int = 200,
+    samples: int | None = None,
     repeats: int = 1,
     seed: int = 0,
     trials: int | None = None,
-    method: str | None = None,
+    method: Any = None,
+    design: Design = None,
     out: str | os.PathLike[str] | None = None,
     keep_trials: bool = False,
     cluster: Any = None,
@@ -146,11 +153,19 @@ def sweep(
 
     With `out`, each finished part is stored, with its trials if `keep_trials`; the same call then resumes.
     """
-    (model,), priors = as_models([model]), [priors] if isinstance(priors, str) else priors
+    priors = [priors] if isinstance(priors, str) else priors
+    if samples is not None and grid and not (ranges or priors):
+        raise ModelError("`samples` is for ranges and priors. To run each cell of a grid several times, use `repeats`.")
+    samples = USUAL_SAMPLES if samples is None else samples
+    design = model.task.design if design is None else design
+    read = design if design is None or callable(design) else read_design(design, model.task)
+    common: dict[str, Any] = {"seed": seed, "trials": trials, "method": method, "design": read}
     agents = settings_of_agents(model, grid or {}, ranges or {}, priors, samples, repeats, seed)
     starts, names = range(0, len(agents), AGENTS_A_PART), list(agents.columns[1:])
     if out is None and keep_trials:
         raise ModelError("Trials can be kept only in a folder. Give `out`.")
+    first = {name: agents[name].to_numpy()[:1] for name in names}
+    simulate.prepare(model, None, first, **common)  # refuses bad settings before a folder is claimed for them
     if out is not None:
         settings = {
             "grid": {name: list(own) for name, own in (grid or {}).items()},
@@ -163,13 +178,13 @@ def sweep(
             "seed": seed,
             "trials": trials,
             "method": model.scheme(method).name,
+            "scheme": repr(model.scheme(method)),
+            "design": digest(design_content(model, design)),
             "keep_trials": keep_trials,
         }
         claim_folder(Path(out), record("sweep", model, settings | more | {"parameters": names, "parts": len(starts)}))
     todo = [part for part in range(len(starts)) if out is None or not part_path(out, "parts", part).exists()]
-    jobs = [
-        (agents.iloc[starts[part] : starts[part] + AGENTS_A_PART], seed, trials, method, keep_trials) for part in todo
-    ]
+    jobs = [(agents.iloc[starts[part] : starts[part] + AGENTS_A_PART], common, keep_trials) for part in todo]
     kept = {}
     for job, (measures, by_trial) in distributed(run_part, model, jobs, cluster, "sweeping"):
         if out is None:
@@ -194,12 +209,20 @@ def claim_folder(folder: Path, wanted: dict[str, Any]) -> None:
             write_record(draft, wanted)
         return
     found = read_record(folder / RECORD, "sweep")
+    if "fingerprint" not in found.get("model", {}):
+        raise ModelError(
+            f"{folder} holds a sweep of release 0.1.0, whose random numbers differ. Choose another folder."
+        )
     differing = [
         key
         for group in ("model", "settings")
         for key, value in wanted[group].items()
-        if found.get(group, {}).get(key) != value
+        if found.get(group, {}).get(key) != value and key not in ("name", "source_sha256")
     ]
+    if differing == ["fingerprint"]:
+        raise ModelError(
+            f"The model has changed since the sweep in {folder} began, so it cannot be resumed. Choose another folder."
+        )
     if differing:
         raise ModelError(
             f"{folder} holds a sweep with other settings ({listing(differing)}), so it cannot be resumed. "

@@ -1,152 +1,208 @@
-"""Tasks for simple learning rules, which borrow the roles, the stimuli and the world of the model that they rival."""
+"""Learning rules: minds with no graph, on the world, the design and the columns of the model that they rival."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 
-from graphs.core.arrays import Array, draw
+from graphs.agents.paired import Paired
+from graphs.agents.protocol import Context, Mind, Seen
+from graphs.agents.records import Gaps
+from graphs.agents.setup import Setup
+from graphs.agents.world import PREFIX
+from graphs.core.arrays import Array
 from graphs.core.errors import ModelError
 from graphs.declare.network import Network
-from graphs.declare.parameters import Values
-from graphs.inference.discrete.exact import Exact
-from zoo.model import Model
-from zoo.tasks.task import LAPSE, Columns, Role, Task, with_lapse
+from graphs.declare.parameters import Parameter, Parameters, Reader, Values
+from zoo.tasks.columns import Column
+from zoo.tasks.responses import LAPSE
+from zoo.tasks.roles import Role
+from zoo.tasks.schedule import BLOCK, Schedule
+from zoo.tasks.task import Task
+
+Row = Mapping[str, Array]
+"""Each role, and `block`, as far as one row has come: a code's place among the role's codes, or a number.
+
+What is missing, or still to come, is -1 or NaN.
+"""
 
 
 class LearningRule(NamedTuple):
-    """For one person. `row` maps each role, and `block`, to its number on one trial; a missing one is -1 or NaN."""
+    """A state, a prediction and an update, written for one person with `jax.numpy`.
+
+    Attributes:
+        parameters: By name, each `graphs.Parameter` or plain value. `lapse` is added.
+        start: `start(p)` gives the state at the start of a block.
+        predict: `predict(p, state, row, role)` gives the probability of each of a response's codes.
+        update: `update(p, state, row)` gives the state after a row's choices and outcomes.
+        cohort: `cohort(rng, people)` gives parameters of synthetic people, for recovery.
+    """
 
     parameters: Mapping[str, Any]
-    start: Callable[[Any], Any]
-    """From the parameters to the state."""
-    predict: Callable[[Any, Any, Columns, Role], Array]
-    """From the parameters, the state, the row and a response's role to the probability of each code."""
-    update: Callable[[Any, Any, Columns], Any]
-    cohort: Callable[..., Mapping[str, Array]] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class RuleTask(Task):
-    host: Task
-    rule: LearningRule
-    fitting_chunk = 256
-
-    @property
-    def passive(self) -> bool:
-        return self.host.passive
-
-    @property
-    def rows_a_trial(self) -> int:
-        return self.host.rows_a_trial
-
-    @property
-    def roles(self) -> tuple[Role, ...]:
-        return self.host.roles
-
-    @property
-    def methods(self) -> Mapping[str, Any]:
-        return {"exact": Exact}
-
-    @property
-    def labels(self) -> Mapping[str, Sequence[Hashable]]:
-        return {}
-
-    @property
-    def reported(self) -> Sequence[str]:
-        return [f"p_{role.name}" for role in self.roles if role.response]
-
-    @property
-    def draws(self) -> int:
-        return self.host.draws + len(self.roles)
-
-    def trials_of(
-        self, values: Values, data: Columns, fill: Callable[[Columns, Any, Any], Columns]
-    ) -> tuple[Columns, Columns]:
-        """The response probabilities and the rows. `fill` completes a row, given the parameters and the state."""
-
-        def person(varying: Columns, rows: Columns) -> tuple[Columns, Columns]:
-            p = values.reader(**varying)
-            start = jax.tree.map(lambda own: jnp.asarray(own, float), self.rule.start(p))
-
-            def trial(kept: Any, row: Columns) -> tuple[Any, Any]:
-                before = jax.tree.map(lambda fresh, old: jnp.where(row["reset"], fresh, old), start, kept)
-                row = fill(row, p, before)
-                after = self.rule.update(p, before, row)
-                responses = (role for role in self.roles if role.response)
-                return after, (
-                    {
-                        role.name: self.rule.predict(p, after if role.follows else before, row, role)
-                        for role in responses
-                    },
-                    row,
-                )
-
-            return jax.lax.scan(trial, start, rows)[1]
-
-        probabilities, rows = jax.vmap(person, -1, -1)(values.varying, data)
-        return {name: with_lapse(own, values(lambda p: p.lapse)) for name, own in probabilities.items()}, rows
-
-    def follow(self, values: Values, scheme: Any, data: Columns) -> tuple[Columns, Columns]:
-        return self.trials_of(values, data, lambda row, p, state: row)[0], {}
-
-    def play(self, values: Values, scheme: Any, scheduled: Columns, uniforms: Array) -> Columns:
-        host, noise, own = self.host, uniforms[:, : self.host.draws], uniforms[:, self.host.draws :]
-        frame = {"reset": scheduled["reset"], "block": scheduled.get("block", jnp.ones_like(scheduled["reset"], int))}
-        responses = [role for role in self.roles if role.response]
-        if host.passive:
-            shown = host.play(host.declaration.parameters.batch(), Exact(), scheduled, noise)
-            rows = frame | {role.name: shown[role.name] for role in self.roles}
-            probabilities = self.follow(values, scheme, rows)[0]
-            for index, role in enumerate(responses):
-                rows[role.name] = jnp.where(
-                    rows[role.name] >= 0, draw(probabilities[role.name].swapaxes(0, 1), own[:, index]), -1
-                )
-        elif hasattr(host, "outcomes_if") and len(responses) == 1:
-            each = [host.outcomes_if(choice, scheduled, noise) for choice in range(len(responses[0].codes))]
-            possible = jax.tree.map(
-                lambda *columns: jnp.stack([jnp.broadcast_to(c, own[:, 0].shape) for c in columns], axis=1), *each
-            )
-
-            def choose(row: Columns, p: Any, state: Any) -> Columns:
-                offered = self.rule.predict(
-                    p, state, {name: by_choice[0] for name, by_choice in row["possible"].items()}, responses[0]
-                )
-                choice = draw(with_lapse(offered[:, None], p.lapse)[:, 0], row["uniform"])
-                return {name: by_choice[choice] for name, by_choice in row["possible"].items()}
-
-            probabilities, rows = self.trials_of(values, frame | {"possible": possible, "uniform": own[:, 0]}, choose)
-        else:
-            raise ModelError("A baseline can be fitted to this task, but not simulated in it.")
-        return rows | {f"p_{name}": column for name, column in probabilities.items()}
+    start: Callable[[Reader], Any]
+    predict: Callable[[Reader, Any, Row, Role], Array]
+    update: Callable[[Reader, Any, Row], Any]
+    cohort: Callable[[np.random.Generator, int], Mapping[str, Array]] | None = None
 
 
 @dataclass(frozen=True)
 class Baseline:
-    """`rule` makes the learning rule for a task's roles, or raises if they do not suit it."""
+    """A learning rule for many tasks.
+
+    Args:
+        rule: `rule(task)` makes it from the task's `roles`, or raises a `graphs.ModelError` if they do not suit.
+        usual_host: The model whose task it takes when no other is named.
+    """
 
     rule: Callable[[Task], LearningRule]
-    usual_host: str
+    usual_host: str | None = None
 
-    def rival_of(self, model: Model, name: str) -> Model:
-        host = getattr(model.task, "host", model.task)
-        try:
-            rule = self.rule(host)
-        except ModelError as error:
-            raise ModelError(f"The baseline '{name}' does not suit the task of '{model.name}': {error}") from None
-        p = model.parameters.batch().reader() if host is model.task else host.declaration.parameters.batch().reader()
-        task = RuleTask(
-            Network(name, **rule.parameters, lapse=LAPSE),
-            host,
-            rule,
+
+@dataclass(frozen=True, eq=False)
+class RuleMind(Mind):
+    """Its state within a trial is the rule's own and the present row."""
+
+    rule: LearningRule
+    columns: Sequence[Column]
+    moves: Mapping[str, np.ndarray] | None
+    """The host's plans, from which it takes at random the moves that no column records."""
+
+    def batch_sizes(self, beliefs: None) -> tuple[int, int]:
+        return 256, 256
+
+    def scans(self, context: Context) -> bool:
+        return self.moves is None
+
+    def reported(self, beliefs: None) -> Sequence[str]:
+        return ()
+
+    def blank(self, context: Context) -> dict[str, Array]:
+        row = {column.role.name: jnp.asarray(-1 if column.states else np.nan) for column in self.columns}
+        return row | {"block": context.inputs[BLOCK][0, 0].astype(int)}
+
+    def start(self, context: Context) -> Any:
+        return self.rule.start(context.p)
+
+    def begin(self, context: Context, state: Any) -> tuple[Any, Row]:
+        return state, self.blank(context)
+
+    def observe(self, context: Context, state: tuple[Any, Row], seen: Seen) -> tuple[Any, Row]:
+        learned, row = state
+        row = dict(row) if self.moves else self.blank(context)
+        for column in self.columns:
+            if column.node in seen and (column.step is None or column.step == context.step):
+                row[column.role.name] = column.coded(seen[column.node])
+        is_complete = context.closing and (self.moves is None or context.step == context.steps - 1)
+        return self.rule.update(context.p, learned, row) if is_complete else learned, row
+
+    def respond(self, context: Context, state: tuple[Any, Row], decision: str) -> Array | None:
+        learned, row = state
+        for column in self.columns:
+            if column.node == decision and (column.step is None or column.step == context.step):
+                row = row if self.moves or context.stage else self.blank(context)
+                by_code = jnp.asarray(self.rule.predict(context.p, learned, row, column.role), float)
+                if by_code.shape != (len(column.states),):
+                    raise ModelError(
+                        f"The rule must predict one probability for each of the {len(column.states)} codes of "
+                        f"'{column.role.name}', not shape {by_code.shape}."
+                    )
+                options = range(len(context.states.get(decision, column.states)))
+                return jnp.stack([by_code[column.states.index(n)] if n in column.states else 0.0 for n in options])
+        assert self.moves
+        if context.step >= self.moves[decision].shape[1]:
+            return None
+        counts = np.bincount(self.moves[decision][:, context.step], minlength=len(context.states[decision]))
+        return counts / counts.sum()
+
+    def learn(self, context: Context, state: tuple[Any, Row]) -> Any:
+        return state[0]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RuleTask(Task):
+    """The host's task with another mind. The declaration holds only the rule's parameters."""
+
+    host: Task
+    host_parameters: Parameters
+    rule: LearningRule
+
+    @staticmethod
+    def of(name: str, rule: LearningRule | Baseline, host: Task, parameters: Parameters) -> RuleTask:
+        if isinstance(host, RuleTask):
+            parameters, host = host.host_parameters, host.host
+        made = rule.rule(host) if isinstance(rule, Baseline) else rule
+        if not isinstance(made, LearningRule):
+            raise ModelError(f"Expected a zoo.LearningRule, not {type(made).__name__}.")
+        return RuleTask(
+            Network(name, **{**made.parameters, "lapse": made.parameters.get("lapse", LAPSE)}),
+            host=host,
+            host_parameters=parameters,
+            rule=made,
             trials=host.trials,
-            design=lambda rng, _, trials: host.design(rng, p, trials),
+            design=host.design,
             blocks=host.blocks,
-            cohort=rule.cohort,
-            traces=[role.name for role in host.roles if role.response and role.required],
+            cohort=made.cohort,
+            traces=[
+                role.name if role.scale else f"p_{role.name}_{role.codes[0]}"
+                for role in host.roles
+                if role.response and role.required
+            ],
         )
-        return Model(name, {"default": lambda: task}, f"A baseline for {model.name}")
+
+    @property
+    def agent(self) -> Paired:
+        return self.host.agent
+
+    @property
+    def bound(self) -> list[Column]:
+        return self.host.bound
+
+    @cached_property
+    def setup(self) -> Setup:
+        setup, world = self.host.setup, self.host.setup.world
+        values = world.view(self.host_parameters.batch())
+        names = (*values.shared, *dict(values.options), *dict(values.tied))
+        recorded = tuple(column.node for column in self.bound if not column.response)
+        return replace(
+            setup,
+            world=replace(world, shared=names, tied=values.tied),
+            beliefs=None,
+            mind=RuleMind(self.rule, self.bound, self.implied.plans if self.implied else None),
+            visible=tuple(dict.fromkeys(recorded)),
+            inputs={**setup.inputs, BLOCK: np.ones(())},
+            interventions=(),
+            measures=None,
+            responses=tuple(replace(response, policy=None) for response in setup.responses),
+        )
+
+    @property
+    def reported(self) -> Sequence[str]:
+        return [*(f"true_{name}" for name in self.hidden), *(f"p_{role.name}" for role in self.roles if role.response)]
+
+    @property
+    def settable(self) -> Mapping[str, tuple[str, Parameter]]:
+        """The host's columns set the world."""
+        hosts = {
+            column: (PREFIX + name.removeprefix(PREFIX), parameter)
+            for column, (name, parameter) in self.host.settable.items()
+            if name.removeprefix(PREFIX) in self.host.agent.world.parameters.declared
+        }
+        declared = self.declaration.parameters.declared
+        return hosts | {name: (name, p) for name, p in declared.items() if not (p.is_option or np.ndim(p.default))}
+
+    def all_values(self, values: Values) -> Values:
+        host = self.host.setup.world.view(self.host_parameters.batch())
+        shared = {PREFIX + name: value for name, value in host.shared.items() if PREFIX + name not in values.varying}
+        options = tuple((PREFIX + name, value) for name, value in host.options)
+        return replace(values, shared=values.shared | shared, options=values.options + options)
+
+    def check_values(self, values: Values, inputs: Mapping[str, Array]) -> None:
+        self.agent.world.check_batch(self.setup.world.view(values), inputs)
+
+    def completed(self, schedule: Schedule) -> tuple[Schedule, Gaps]:
+        return schedule, Gaps()

@@ -51,7 +51,7 @@ class ObservationModel:
         constant = {}
         for name in self.outcomes:
             rule = beliefs[name].rule
-            if not callable(rule.table) and not beliefs.inputs(rule):
+            if not (callable(rule.table) or beliefs.inputs(rule) or rule.has_prior):
                 values = tables.raw_table(beliefs, beliefs[name], rule, None)
                 constant[name] = Factor(tuple(parent.name for parent in rule.parents), values[..., None])
         supports = {name: table._replace(values=table.values > 0) for name, table in constant.items()}

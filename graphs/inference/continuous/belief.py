@@ -13,7 +13,7 @@ from graphs.declare.programs import Dynamics
 
 
 class PointBelief(NamedTuple):
-    """One agent's belief under JAX. A policy reads it through `mean`, `variance`, `above` and `below`."""
+    """A `Belief` as weighted points."""
 
     points: dict[str, Array]
     weights: Array
@@ -25,18 +25,21 @@ class PointBelief(NamedTuple):
             raise unknown("site", name, self.points)
         return self.points[name]
 
+    def probability(self, name: str, state: Any) -> Array:
+        return jnp.tensordot(self.weights, 1.0 * (self._site(name) == state), 1)
+
     def mean(self, name: str) -> Array:
         return jnp.tensordot(self.weights, self._site(name), 1)
 
     def variance(self, name: str) -> Array:
         return jnp.tensordot(self.weights, (self._site(name) - self.mean(name)) ** 2, 1)
 
-    def above(self, name: str, value: Array) -> Array:
+    def above(self, name: str, value: Array | float) -> Array:
         excess = self._site(name) - value
         share = jnp.clip(excess / self.widths[name] + 0.5, 0, 1) if name in self.widths else excess > 0
         return jnp.clip(jnp.tensordot(self.weights, share * 1.0, 1), 0, 1)
 
-    def below(self, name: str, value: Array) -> Array:
+    def below(self, name: str, value: Array | float) -> Array:
         return 1 - self.above(name, value)
 
 
@@ -47,7 +50,7 @@ class Update(NamedTuple):
     filtered: PointBelief
     log_predictive: Array
     health: dict[str, Array]
-    backward: Array = None
+    backward: Array | None = None
 
 
 def log_likelihood(dynamics: Dynamics, trace: Mapping[str, Any], readings: Mapping[str, Array]) -> Array:

@@ -71,8 +71,13 @@ class Slices:
         return nodes | {("families", f.key): f.scope for f in present if f.key in self.families}
 
     def solve(
-        self, kind: int, step: Any, before: Array = None, after: Array = None, hidden: Collection[str] = ()
-    ) -> tuple[Array, Answers, Array]:
+        self,
+        kind: int,
+        step: Any,
+        before: Array | None = None,
+        after: Array | None = None,
+        hidden: Collection[str] = (),
+    ) -> tuple[Array, Answers, Any]:
         """A step's log total and beliefs, given the messages from the steps `before` and `after` it.
 
         Also gives the message to pass on: backward if one came from `after`, and otherwise forward.
@@ -124,6 +129,10 @@ class Slices:
             log_evidence, first, _ = self.solve(0, 0)
             return _joined(first, None, log_evidence)
         log_evidence, _, _, messages = self.forward()
+        return self.backward(messages, log_evidence)
+
+    def backward(self, messages: Array, log_evidence: Array) -> Beliefs:
+        """Smoothed beliefs, from each step's forward message."""
 
         def retreat(after: Array, step: Any) -> tuple[Array, Answers]:
             _, answers, backward = self.solve(1, step, messages[step - 1], after)
@@ -160,8 +169,8 @@ class Exact(Scheme):
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         return self._run(Slices.smoothed, Slices(problem, families))
 
-    def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
-        return self._run(Slices.filtered, Slices(problem, families, lasting=lasting))
+    def filter(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
+        return self._run(Slices.filtered, Slices(problem, families, lasting=True))
 
     def cells(self, problem: Problem) -> int:
         slices = Slices(problem)

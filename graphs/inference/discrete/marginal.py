@@ -9,7 +9,9 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
+
+import numpy as np
 
 from graphs.core.arrays import Array, log, namespace, normalise, peak
 from graphs.core.errors import ModelError
@@ -48,7 +50,7 @@ class Levels:
 
     def upper_beliefs(self, messages: list[Factor]) -> tuple[dict[Variable, Array], Array]:
         if not self.upper:
-            return {}, 0.0
+            return {}, np.zeros(())
         variables = [family.scope[-1] for family in self.upper if family.node.kind != "signal"]
         factors = [self.problem.factor(family) for family in self.upper] + messages
         mass, joints = sum_product(factors, [(variable,) for variable in variables])
@@ -78,7 +80,7 @@ class Levels:
         own = [family.scope[-1] for family in self.visits if family.step == step]
         scope = tuple(dict.fromkeys([*own, *(variable for factor in factors for variable in factor.scope)]))
         sizes = dict(zip(scope, self.problem.blueprint.shape(scope), strict=True))
-        shift = 0.0
+        shift: Array = np.zeros(())
         if factors and self.problem.blueprint.temporal and math.prod(sizes.values()) <= LARGEST_JOINT:
             # As in SPM, a step's outcomes form one likelihood over all of its hidden factors.
             xp = namespace(self.problem)
@@ -175,28 +177,44 @@ class Marginal(Scheme):
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         return self._online(problem, families)[-1]
 
-    def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
+    def filter(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         return latest(problem.blueprint, self._online(problem, families))
 
+    def advance(
+        self, problem: Problem, step: int, carried: Any = None, families: tuple[str, ...] = ()
+    ) -> tuple[Beliefs, Any]:
+        self._check_steps(problem)
+        return self._advance(Levels(problem), step, carried, families)
+
     def _online(self, problem: Problem, families: tuple[str, ...]) -> list[Beliefs]:
+        self._check_steps(problem)
+        levels, carried, runs = Levels(problem), None, []
+        for step in range(problem.steps):
+            beliefs, carried = self._advance(levels, step, carried, families)
+            runs.append(beliefs)
+        return runs
+
+    @staticmethod
+    def _check_steps(problem: Problem) -> None:
         if problem.steps > MOST_STEPS:
             raise ModelError(
                 f"'marginal' revisits every step after each observation, so it takes at most {MOST_STEPS} steps, "
                 f"not {problem.steps}. Use 'exact' or 'loopy'."
             )
-        levels, runs = Levels(problem), []
-        sites, lower, offset = levels.sites(), levels.start(), levels.upper_beliefs([])[1]
+
+    def _advance(self, levels: Levels, step: int, carried: Any, families: tuple[str, ...]) -> tuple[Beliefs, Any]:
+        problem = levels.problem
+        sites, lower, offset = carried or (levels.sites(), levels.start(), levels.upper_beliefs([])[1])
+        reaching, shift = levels.blocks(step)
+        offset = offset + shift
+        sites = [site._replace(evidence=[*site.evidence, *reaching[site.variable]]) for site in sites]
         energy = change = namespace(problem).zeros(problem.cases)
-        for step in range(problem.steps):
-            reaching, shift = levels.blocks(step)
-            offset = offset + shift
-            sites = [site._replace(evidence=[*site.evidence, *reaching[site.variable]]) for site in sites]
-            if sites:
-                lower, energy, change = self.passing.run(sites, self.passing.flatten(lower))
-            beliefs = levels.complete(lower, step)
+        if sites:
+            lower, energy, change = self.passing.run(sites, self.passing.flatten(lower))
+        beliefs = levels.complete(lower, step)
 
-            def joint(scope: Scope, beliefs: dict[Variable, Array] = beliefs) -> Array:
-                return outer([beliefs[variable] for variable in scope])
+        def joint(scope: Scope) -> Array:
+            return outer([beliefs[variable] for variable in scope])
 
-            runs.append(collect(problem, families, joint, energy + offset, converged=change <= self.tolerance))
-        return runs
+        found = collect(problem, families, joint, energy + offset, converged=change <= self.tolerance)
+        return found, (sites, lower, offset)

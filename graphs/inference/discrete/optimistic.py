@@ -157,20 +157,23 @@ class Round:
 class Optimistic(Scheme):
     """The belief at the choice or, once the decision and all outcomes are observed, after them.
 
-    Precision has a gamma prior with this `shape` and `rate`. The log evidence is the exact one.
+    Precision has a gamma prior with this `shape` and `rate`. A setting that is None is the agent's own. The log
+    evidence is the exact one.
     """
 
     name: ClassVar[str] = "optimistic"
-    shape: float = 8.0
-    rate: float = 1.0
-    sweeps: int = 16
-    goals_follow_belief: bool = True
+    shape: float | None = None
+    rate: float | None = None
+    sweeps: int | None = None
+    goals_follow_belief: bool | None = None
 
     def __post_init__(self) -> None:
-        check_iterations(self.sweeps, 0.0)
+        if self.sweeps is not None:
+            check_iterations(self.sweeps, 0.0)
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
-        game = Round(problem, self.goals_follow_belief)
+        assert self.shape is not None and self.rate is not None and self.sweeps is not None
+        game = Round(problem, bool(self.goals_follow_belief))
         allowed = game.allowed({name: mask[0] for name, mask in problem.seen.items()})
         choice = game.deliberate(self.shape, self.rate, self.sweeps, 1.0)
         after, _ = game.reconsider(choice, allowed, self.shape, self.rate, self.sweeps, 1.0)

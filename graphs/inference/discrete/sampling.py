@@ -125,7 +125,7 @@ class Sampler(Scheme):
         log_evidence = draws.log_evidence(draws.log_weights)
         return collect(problem, families, draws.belief, log_evidence, **self.diagnostics(draws))
 
-    def filter(self, problem: Problem, families: tuple[str, ...] = (), lasting: bool = True) -> Beliefs:
+    def filter(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         blueprint, draws = problem.blueprint, self.draws(problem)
         marginals, joints = defaultdict(list), defaultdict(list)
         once = [family for family in blueprint.slice(0) if not blueprint.repeats(family.node.name)]

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from zoo import Claim, Range, Reproduction, above, below, near
 from zoo.models.delusion.populations import PAPER_SIZE, Population, population, regression, single
-from zoo.papers.claims import Claim, Range, above, below, near
-from zoo.papers.reproduction import Reproduction
 
 SYMBOLS = {
     "likelihood_precision": "likelihood precision",

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from graphs.core.arrays import Array
+from zoo import Figure, Panel, Reproduction, bars, line, points
 from zoo.models.delusion.populations import SETS, SINGLES, Population, population, regression, single
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, bars, line, points
 
 LABELS = {
     "likelihood_precision": "likelihood precision, a",
@@ -36,7 +34,7 @@ def course(attempt: Reproduction, panel: str) -> Panel:
     )
 
 
-def scatter(title: str, agents: Population, x: str, y: str, among: Array = slice(None)) -> Panel:
+def scatter(title: str, agents: Population, x: str, y: str, among: np.ndarray | slice = slice(None)) -> Panel:
     deluded, xs, ys = agents["deluded"][among], agents[x][among], agents[y][among]
     layers = [points(xs[~deluded], ys[~deluded], "not deluded"), points(xs[deluded], ys[deluded], "deluded")]
     return Panel(title, LABELS.get(x, x), LABELS.get(y, y), layers, log="x" if x == "habit_resistance" else "")
@@ -49,7 +47,7 @@ def trajectories(title: str, agents: Population) -> list[Panel]:
     updating = abs(np.diff(run["posterior_trust"], axis=0, prepend=run["posterior_trust"][:1])).cumsum(0)
     deciles = np.array_split(np.argsort(agents["falsity"], kind="stable"), 10)
 
-    def against(y: Array, ylabel: str, heading: str) -> Panel:
+    def against(y: np.ndarray, ylabel: str, heading: str) -> Panel:
         paths = [line(strength[:, deciles[d]].mean(1), y[:, deciles[d]].mean(1), name) for name, d in DECILES.items()]
         return Panel(heading, "habit strength", ylabel, paths)
 

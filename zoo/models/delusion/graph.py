@@ -5,10 +5,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from graphs import ActiveInference, Agent, Counts, Intervention, Network, Parameter, first, previous
-from graphs.agents.loop import Episode
-from graphs.core.arrays import Array
-from zoo.tasks.task import LAPSE
+from graphs import ActiveInference, Agent, Array, Counts, Episode, Intervention, Network, Parameter, first, previous
 
 ADVISORS = ("trustworthy", "untrustworthy")
 COLOURS = ("blue", "green", "none")
@@ -27,7 +24,6 @@ PARAMETERS = {
     "treated": Parameter(False, meaning="whether false inferences bring treatment"),
     "treatment_threshold": Parameter(11.0, (0, np.inf), "false inferences after which treatment starts"),
     "initial_consistency": Parameter(125.0, (0, np.inf), "untrustworthy trials that open the changing schedule", "n"),
-    "lapse": LAPSE,
 }
 MOOD = Parameter(0.0, (-6, 6), "preference for low over high arousal", "c", free=True)
 
@@ -43,7 +39,7 @@ def advice() -> Array:
     return table
 
 
-def feedback(reliability: Array) -> Array:
+def feedback(reliability: Array | float) -> Array:
     """(card, held, stage, outcome), as a mixture of truthful and lying feedback."""
     truthful, lying = (np.tile(np.array(NONE, float), (2, 3, 3, 1)) for _ in range(2))
     wrong = 1 - np.eye(2, 3, dtype=int)

@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import spearmanr
 
-from graphs.core.arrays import Array
+from zoo import Columns, Reproduction
 from zoo.models.delusion.tasks import SCHEDULES, THRESHOLD, score
-from zoo.papers.reproduction import Reproduction
-from zoo.tasks.task import Columns
 
 PAPER_SIZE = 972
 COLUMNS = ("outcome", "prior_trust", "posterior_trust", "seemed_truthful", "false_inference", "precision", "habit")
@@ -45,7 +43,7 @@ SINGLES = {
 @dataclass(frozen=True)
 class Population:
     setting: Setting
-    parameters: dict[str, Array]
+    parameters: dict[str, np.ndarray]
     run: Columns
 
     def scored(self, threshold: float) -> Columns:
@@ -54,12 +52,12 @@ class Population:
     @cached_property
     def measures(self) -> Columns:
         measures = self.scored(THRESHOLD) | self.parameters
-        return measures | {"strength": abs(measures["direction"]), "mood_size": abs(measures.get("mood", 0.0))}
+        return measures | {"strength": np.abs(measures["direction"]), "mood_size": np.abs(measures.get("mood", 0.0))}
 
-    def __getitem__(self, name: str) -> Array:
+    def __getitem__(self, name: str) -> np.ndarray:
         return self.measures[name]
 
-    def in_972(self, flags: Array) -> float:
+    def in_972(self, flags: np.ndarray) -> float:
         return float(np.mean(flags) * PAPER_SIZE)
 
     def rho(self, a: str, b: str, among: Any = slice(None)) -> float:
@@ -67,13 +65,13 @@ class Population:
         return float(spearmanr(x, y).statistic) if len(x) > 2 and np.ptp(x) and np.ptp(y) else np.nan
 
     @property
-    def habit_shares(self) -> tuple[Array, Array]:
+    def habit_shares(self) -> tuple[np.ndarray, np.ndarray]:
         """The final habit's share on the favoured stance toward the advisor, and on the favoured colour."""
         counts = self.run["habit"][-1].reshape(2, 2, -1)
         return counts.sum(1).max(0) / counts.sum((0, 1)), counts.sum(0).max(0) / counts.sum((0, 1))
 
 
-def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict[str, Array]:
+def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict[str, np.ndarray]:
     moods = [-3, 0, 3] if setting.affect else [0]
     bands = [np.arange(10), np.arange(12, 33, 2), np.arange(35, 126, 10)] if setting.schedule == "changing" else [[125]]
     cells = itertools.product(
@@ -81,7 +79,7 @@ def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict
     )
     a, e, c, alpha, gamma, band = np.resize(list(cells), (PAPER_SIZE, 6))[rng.permutation(PAPER_SIZE)[:size]].T
 
-    def jitter(low: float, step: float, count: int) -> Array:
+    def jitter(low: float, step: float, count: int) -> np.ndarray:
         return low + step * rng.integers(count, size=size)
 
     return {
@@ -93,7 +91,7 @@ def jittered_grid(rng: np.random.Generator, setting: Setting, size: int) -> dict
     } | ({"mood": c + jitter(-1.5, 0.3, 11)} if setting.affect else {})
 
 
-def simulate(attempt: Reproduction, setting: Setting, parameters: dict[str, Array]) -> Population:
+def simulate(attempt: Reproduction, setting: Setting, parameters: dict[str, np.ndarray]) -> Population:
     # The schedule is handed over as a design, so that both schedules share one compilation.
     model = attempt.model.with_values(affect=setting.affect, treated=True)
     threshold = np.full(
@@ -131,7 +129,7 @@ def single(attempt: Reproduction, panel: str) -> Population:
 def regression(agents: Population) -> dict[str, float]:
     """Standardised weights of the parameters and their pairwise products on the delusion score."""
 
-    def standard(values: Array) -> Array:
+    def standard(values: np.ndarray) -> np.ndarray:
         return (values - values.mean()) / (values.std() or 1.0)
 
     symbols = {

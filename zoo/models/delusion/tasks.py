@@ -5,27 +5,25 @@ from typing import Any
 
 import numpy as np
 
-from graphs.core.arrays import Array
-from graphs.core.errors import unknown
+from graphs import ModelError
+from zoo import Columns, Recorded, Task
 from zoo.models.delusion import graph
-from zoo.tasks.acting import AgentTask, Recorded
-from zoo.tasks.task import Columns
 
 THRESHOLD = 0.66
 
 
-def consistent(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
-    return {"advisor": np.zeros(trials, int), "card": rng.integers(2, size=trials)}
+def consistent(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Any]:
+    return {"advisor": "trustworthy", "card": rng.integers(2, size=trials)}
 
 
-def changing_order(trials: int, consistency: float) -> Array:
+def changing_order(trials: int, consistency: float) -> np.ndarray:
     """Half the trials are untrustworthy. The first `consistency` of them open the run, and the rest close it."""
     half = trials // 2
     opening = min(int(consistency), half)
     return np.r_[:opening, half:trials, opening:half]
 
 
-def changing(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+def changing(rng: np.random.Generator, p: Any, trials: int) -> dict[str, np.ndarray]:
     order = changing_order(trials, p.initial_consistency)
     return {"advisor": (order < trials // 2).astype(int), "card": rng.integers(2, size=trials)}
 
@@ -35,7 +33,7 @@ def score(run: Columns, most_false: float, threshold: float = THRESHOLD) -> Colu
     false, distance = run["false_inference"], run["posterior_trust"] - 0.5
     count = false.sum(0)
 
-    def among_false(values: Array) -> Array:
+    def among_false(values: np.ndarray) -> np.ndarray:
         return (values * false).sum(0) / np.maximum(count, 1)
 
     falsity, certainty = count / len(false), among_false(abs(distance) > 0.4)
@@ -54,12 +52,12 @@ def score(run: Columns, most_false: float, threshold: float = THRESHOLD) -> Colu
 SCHEDULES = {"changing": (changing, 0.5), "consistent": (consistent, 1.0)}
 
 
-def advisor(affect: bool = True, schedule: str = "changing") -> AgentTask:
+def advisor(affect: bool = True, schedule: str = "changing") -> Task:
     if schedule not in SCHEDULES:
-        raise unknown("schedule", schedule, SCHEDULES)
+        raise ModelError(f"Unknown schedule '{schedule}'. Allowed: {', '.join(SCHEDULES)}.")
     design, most_false = SCHEDULES[schedule]
     colours = {"blue": "blue", "green": "green"}
-    return AgentTask(
+    return Task(
         graph.agent(affect),
         [
             Recorded("advice", "advice", 1, colours),
@@ -79,5 +77,5 @@ def advisor(affect: bool = True, schedule: str = "changing") -> AgentTask:
     )
 
 
-def no_affect(schedule: str = "changing") -> AgentTask:
+def no_affect(schedule: str = "changing") -> Task:
     return advisor(False, schedule)

@@ -4,40 +4,34 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.stats import norm
 
 import graphs
-from graphs.core.arrays import Array
-from zoo.papers.claims import Claim, above, below, near
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, bars, line
+from zoo import Claim, Figure, Panel, Reproduction, above, bars, below, line, near
 
 SLIGHTLY_REASSURING = 5.0
 COSTLY_MISS = 100.0
 ADVANTAGE = "advantage of accepting robbery"
 
 
-def judge(attempt: Reproduction, evidence: Array, **values: Any) -> tuple[Array, Array]:
+def judge(attempt: Reproduction, evidence: ArrayLike, **values: Any) -> tuple[np.ndarray, np.ndarray]:
     """For each broadcast setting, the probability of robbery and the expected outcome of each option."""
     own = attempt.model.parameters.values
     varied = {name: values.get(name, own[name]) for name in ("hostile", "miss_cost", "evidence_precision")}
     shown, *settings = (np.atleast_1d(array) for array in np.broadcast_arrays(evidence, *varied.values()))
     by_agent: Any = dict(zip(varied, settings, strict=True))
-    run = attempt.model.run(
-        trials=1,
-        method=attempt.method,
-        given={"evidence": shown[None]},
-        **by_agent,
-    )
+    design = {"subject": np.arange(len(shown)), "evidence": shown}
+    run = attempt.model.run(method=attempt.method, design=design, **by_agent)
     return run["p_hypothesis"][0, 0], run["utility_accepted"][0]
 
 
-def advantage(attempt: Reproduction, evidence: Array, **values: Any) -> Array:
+def advantage(attempt: Reproduction, evidence: ArrayLike, **values: Any) -> np.ndarray:
     robbery, delivery = judge(attempt, evidence, **values)[1]
     return robbery - delivery
 
 
-def crossing(x: Array, y: Array) -> float:
+def crossing(x: np.ndarray, y: np.ndarray) -> float:
     order = np.argsort(y)
     return float(np.interp(0, y[order], x[order], left=np.nan, right=np.nan))
 

@@ -7,8 +7,6 @@ import numpy as np
 import numpyro.distributions as dist
 
 from graphs import Network, Parameter
-from zoo.tasks.observing import CHOICE_PRECISION
-from zoo.tasks.task import LAPSE
 
 
 def network(worldviews: Sequence[str], hypotheses: Sequence[str]) -> Network:
@@ -26,8 +24,6 @@ def network(worldviews: Sequence[str], hypotheses: Sequence[str]) -> Network:
         evidence_precision=Parameter(0.005, (1e-4, 1), "weight given to evidence", "λ²", free=True, log=True),
         outcome_mean=Parameter(10 * np.eye(count) - 10, meaning="outcome by what is true and accepted", symbol="U"),
         outcome_variance=Parameter(1.0, (1e-9, np.inf), "spread of the outcome; it cannot change a decision", "s²"),
-        choice_precision=CHOICE_PRECISION,
-        lapse=LAPSE,
     )
     net.chance("worldview", worldviews, lambda p: p.worldview_prior, meaning="the prior belief system")
     net.chance(

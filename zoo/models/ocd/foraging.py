@@ -4,19 +4,18 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from jax.scipy.special import entr
 
-from graphs import ActiveInference, Agent, Counts, Network, Parameter, first, previous
-from graphs.agents.loop import Episode
-from graphs.core.arrays import Array, log
-from graphs.core.errors import check_count
-from zoo.tasks.task import LAPSE
+from graphs import ActiveInference, Agent, Array, Counts, Episode, ModelError, Network, Parameter, first, previous
 
 AFFECTS = ("neutral", "reward", "punishment")
 MOST_CUES = 30
 
 
 def cue_names(cues: int) -> list[str]:
-    return [f"cue{number + 1}" for number in range(check_count("cues", cues, MOST_CUES, least=2))]
+    if not 2 <= cues <= MOST_CUES:
+        raise ModelError(f"cues must be a whole number from 2 to {MOST_CUES}, not {cues}.")
+    return [f"cue{number + 1}" for number in range(cues)]
 
 
 def affect(positions: int, cues: int, p: Any) -> Array:
@@ -68,7 +67,7 @@ def network(
 def measures(trial: Episode) -> dict[str, Array]:
     policies, context = trial.detail["policy_posterior"][0], trial.beliefs["context"]
     return {
-        "indecision": -(policies * log(policies, at_zero=0.0)).sum(0),
+        "indecision": entr(policies).sum(0),
         "belief_shift": abs(context[1, 1] - context[0, 1]).sum(0) / 2,
         "rewards": (trial.states["affect"] == 1).sum(0),
     }
@@ -76,7 +75,7 @@ def measures(trial: Episode) -> dict[str, Array]:
 
 def agent(world: Network, policies: Sequence[Sequence[Hashable]], habits: bool) -> Agent:
     """The beliefs are the world's graph with doubt about the context, counts over the first step, and preferences."""
-    positions, cues = (world.blueprint.sizes[name] for name in ("position", "context"))
+    positions, cues = (len(world.states[name]) for name in ("position", "context"))
     start = np.array([128.0] + [1.0] * (positions - 1))
 
     def doubt(net: Network) -> None:
@@ -91,7 +90,6 @@ def agent(world: Network, policies: Sequence[Sequence[Hashable]], habits: bool) 
             habit_learning=Parameter(habits, meaning="whether chosen policies become habits"),
             habit_counts=Parameter(16.0, (0.1, 1e4), "prior counts for each policy", "e", log=True),
             preference=Parameter(6.0, (0, 20), "log preference for reward, and against punishment", "c"),
-            lapse=LAPSE,
         )
         net.replace("context", table=lambda p: np.eye(cues) * p.b + (1 - np.eye(cues)) * (1 - p.b) / (cues - 1))
         net.replace("position[0]", table=start / start.sum(), learning=Counts(start.sum()))

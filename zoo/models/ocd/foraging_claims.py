@@ -5,11 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from graphs.core.arrays import Array
-from zoo.papers.claims import Claim, Range, above, below
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, line, mean_line
-from zoo.tasks.task import Columns
+from zoo import Claim, Columns, Figure, Panel, Range, Reproduction, above, below, line, mean_line
 
 GROUPS = {"control": 0.99, "OCD": 0.7}
 EARLY, LATE, SECOND_HALF = slice(3, 10), slice(50, 60), slice(16, 32)
@@ -25,11 +21,11 @@ def both(attempt: Reproduction, habits: bool) -> list[Columns]:
     return [attempt.once(group, b, habits) for b in GROUPS.values()]
 
 
-def switches(run: Columns) -> Array:
+def switches(run: Columns) -> np.ndarray:
     return np.diff(run["choice"], axis=0, prepend=run["choice"][:1]) != 0
 
 
-def contrast(name: str, paper: str, statistic: str, pair: list[Array], tolerance: Range, **more: Any) -> Claim:
+def contrast(name: str, paper: str, statistic: str, pair: list[np.ndarray], tolerance: Range, **more: Any) -> Claim:
     control, ocd = pair
     note = f"Control {control.mean():.2f}, OCD {ocd.mean():.2f}. {more.pop('note', '')}".strip()
     return Claim(
@@ -109,7 +105,7 @@ def checking_claims(attempt: Reproduction) -> Iterator[Claim]:
     )
 
 
-def by_group(title: str, ylabel: str, series: list[Array], ylim: Any = (-0.05, 1.05)) -> Panel:
+def by_group(title: str, ylabel: str, series: list[np.ndarray], ylim: Any = (-0.05, 1.05)) -> Panel:
     return Panel(
         title, "trial", ylabel, [mean_line(own * 1.0, name) for name, own in zip(GROUPS, series, strict=True)], ylim
     )

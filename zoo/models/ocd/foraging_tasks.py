@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from graphs.core.arrays import Array
+from graphs import Array
+from zoo import Recorded, Task
 from zoo.models.ocd import foraging
-from zoo.tasks.acting import AgentTask, Recorded
 
 
 def one_reversal(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
@@ -17,8 +17,8 @@ def no_reversal(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Arra
     return {"context": np.zeros(trials, int)}
 
 
-def reversal(cues: int = 3) -> AgentTask:
-    return AgentTask(
+def reversal(cues: int = 3) -> Task:
+    return Task(
         foraging.reversal(cues),
         [
             Recorded("choice", "move", 0, dict(enumerate(foraging.cue_names(cues), 1))),
@@ -32,14 +32,12 @@ def reversal(cues: int = 3) -> AgentTask:
     )
 
 
-def checking(cues: int = 2) -> AgentTask:
-    agent = foraging.checking(cues)
-    moves = {option: option for option in agent.world.blueprint["move"].states}
-    return AgentTask(
-        agent,
+def checking(cues: int = 2) -> Task:
+    return Task(
+        foraging.checking(cues),
         [
-            Recorded("choice", "move", 0, moves),
-            Recorded("second_choice", "move", 1, moves),
+            Recorded("choice", "move", 0),
+            Recorded("second_choice", "move", 1),
             Recorded("outcome", "affect", 2, {1: "reward", 0: "punishment", 2: "neutral"}),
         ],
         trials=32,

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 from jax.scipy.special import log_ndtr
 
-from graphs.core.arrays import Array
+from graphs import Array
 
 
 class Sense(dist.Distribution):

@@ -6,11 +6,8 @@ import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 
-from graphs import ClosedLoop, Parameter, StateSpace
-from graphs.core.arrays import Array
-from graphs.inference.continuous.belief import PointBelief
+from graphs import Array, Belief, ClosedLoop, Parameter, StateSpace
 from zoo.models.ocd.sense import Sense
-from zoo.tasks.task import LAPSE
 
 WORLD = {
     "wash_factor": Parameter(0.8, (0, 1), "share of the dirt that a wash leaves", "ρ"),
@@ -30,11 +27,10 @@ BELIEFS = {
     "prior_mean": Parameter(20.0, meaning="believed dirt at the start", symbol="m₀"),
     "prior_variance": Parameter(1.0, (1e-3, 1e4), "variance of that belief", "v₀"),
     "truncation_aware": Parameter(False, meaning="whether the agent knows that readings are never negative"),
-    "lapse": LAPSE,
 }
 
 
-def after_the_move(p: Any, previous: Any, doubt: Array) -> Array:
+def after_the_move(p: Any, previous: Any, doubt: Array | float) -> Array:
     mean = jnp.where(p.wash, p.wash_factor, 1) * previous.dirt
     return numpyro.sample("dirt", dist.Normal(mean, p.wash * jnp.sqrt(doubt * p.process_variance)))
 
@@ -49,7 +45,7 @@ def believed_step(p: Any, previous: Any) -> None:
     numpyro.sample("look", Sense(dirt, sd, p.skew, p.truncation_aware))
 
 
-def wash_if_dirty(p: Any, belief: PointBelief) -> list[Array]:
+def wash_if_dirty(p: Any, belief: Belief) -> list[Array]:
     dirty = belief.above("dirt", p.criterion)
     return [1 - dirty, dirty]
 

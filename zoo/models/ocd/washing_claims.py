@@ -6,12 +6,8 @@ from typing import Any
 import numpy as np
 
 import graphs
-from graphs.core.arrays import Array
+from zoo import Claim, Columns, Figure, Panel, Reproduction, above, below, line, near, points
 from zoo.models.ocd.foraging_claims import contrast
-from zoo.papers.claims import Claim, above, below, near
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, line, points
-from zoo.tasks.task import Columns
 
 CONDITIONS: dict[str, dict[str, Any]] = {
     "control": {},
@@ -20,7 +16,7 @@ CONDITIONS: dict[str, dict[str, Any]] = {
     "bias alone": {"skew": -4.0},
     "OCD with bias": {"b": 100.0, "skew": -4.0},
 }
-COLUMNS = ("choice", "outcome", "true_dirt", "before_dirt", "mean_dirt", "sd_dirt", "predicted_dirt")
+COLUMNS = ("choice", "outcome", "true_dirt", "mean_dirt", "sd_dirt", "predicted_dirt")
 
 
 def agents(attempt: Reproduction, **values: Any) -> Columns:
@@ -31,11 +27,11 @@ def condition(attempt: Reproduction, name: str, method: str | None = None, **mor
     return attempt.by(method or attempt.method).once(agents, **CONDITIONS[name], **more)
 
 
-def washes(run: Columns) -> Array:
+def washes(run: Columns) -> np.ndarray:
     return run["choice"].sum(0)
 
 
-def update(run: Columns) -> Array:
+def update(run: Columns) -> np.ndarray:
     return abs(run["mean_dirt"] - run["predicted_dirt"]).mean(0)
 
 
@@ -50,7 +46,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         above(5),
         **predicted,
     )
-    needless = [(run["choice"] * (run["before_dirt"] < 5)).sum(0) for run in pair]
+    needless = [(run["choice"][1:] * (run["true_dirt"][:-1] < 5)).sum(0) for run in pair]
     late = " and ".join(f"{run['choice'][25:].mean():.2f}" for run in pair)
     yield contrast(
         "Incompleteness",

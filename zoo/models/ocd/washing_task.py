@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from graphs import ClosedLoop, Grid, Particles
-from graphs.core.arrays import Array
+from graphs import Array, ClosedLoop, Grid, Particles
+from zoo import Choice, Recorded, Task
 from zoo.models.ocd import washing as graph
-from zoo.tasks.closed_loop import LoopTask
 
 PAPER_FILTER = Particles(1000, "multinomial", threshold=1.0)
 
@@ -17,12 +16,11 @@ def example(agent: ClosedLoop) -> dict[str, Array]:
     return {"wash": washes, "look": abs(np.random.default_rng(0).normal(dirt, p["sensory_variance"] ** 0.5))}
 
 
-def washing() -> LoopTask:
-    return LoopTask(
+def washing() -> Task:
+    return Task(
         graph.agent(),
-        {"look": "outcome"},
+        [Choice("wash"), Recorded("outcome", "look")],
         trials=50,
-        method="particles",
         settings={"particles": PAPER_FILTER, "exact": Grid(384)},
         example=example,
         traces=["mean_dirt", "true_dirt", "choice"],

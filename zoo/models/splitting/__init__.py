@@ -1,14 +1,12 @@
 from pathlib import Path
 
-from zoo.catalogue import MODELS
-from zoo.model import Model, Paper
+from zoo import Model, Paper
 from zoo.models.splitting import claims, figures, graph, tasks
 
 model = Model(
     "splitting",
     {"moral": tasks.moral, "impressions": tasks.impressions, "rating": tasks.rating},
-    MODELS["splitting"][1],
-    Paper(
+    paper=Paper(
         "Story et al. (2023). A social inference model of idealization and devaluation. Psychological Review. "
         "doi:10.1037/rev0000430",
         Path(__file__).with_name("splitting.md"),
@@ -16,7 +14,7 @@ model = Model(
         figures.figures,
         method="marginal",
     ),
-    Path(graph.__file__),
+    source=Path(graph.__file__),
     showcase={"task": "impressions", "psi_split": 0.075},
     sliders={"psi_split": [0, 0.025, 0.075, 0.25, 0.5], "psi_bad": [0, 0.5, 1], "pi_o2": [0.001, 0.5, 2]},
 )

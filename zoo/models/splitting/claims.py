@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from graphs.core.arrays import Array
+import numpy as np
+
+from zoo import Claim, Range, Reproduction, above, below, near
 from zoo.models.splitting import study
 from zoo.models.splitting.measures import Impressions, condition, over, per_trial, walk
-from zoo.papers.claims import Claim, Range, above, below, near
-from zoo.papers.reproduction import Reproduction
 
 SWITCH = "first of three trials with P(Bad) > 0.5 (49 if none)"
 SHARE = "share of the fall attributed to circumstances"
@@ -16,7 +16,12 @@ TRACKING = "correlation of predicted behaviour with the schedule"
 
 def claims(attempt: Reproduction) -> Iterator[Claim]:
     def claim(
-        name: str, paper: str, statistic: str, measure: Callable[[Impressions], Array], tolerance: Range, **more: Any
+        name: str,
+        paper: str,
+        statistic: str,
+        measure: Callable[[Impressions], np.ndarray],
+        tolerance: Range,
+        **more: Any,
     ) -> Claim:
         panel = name.split(",")[0]
         smooth = measure(condition(attempt, panel, noise=False))[0]
@@ -26,7 +31,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
             f"Fig. {name}", paper, statistic, measured, tolerance, calibrated=panel[0] in "4568", note=note, **more
         )
 
-    def bad(first: int, last: int) -> tuple[str, Callable[[Impressions], Array]]:
+    def bad(first: int, last: int) -> tuple[str, Callable[[Impressions], np.ndarray]]:
         return f"P(Bad), trials {first} to {last}", lambda runs: over(runs.bad, first, last)
 
     idealised = "largest P(Good), trials 1 to 14", lambda runs: runs.person(2)[:14].max(0)

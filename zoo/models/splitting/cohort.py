@@ -2,20 +2,18 @@
 
 import numpy as np
 
-from graphs.core.arrays import Array
-
 GROUPS = {"non-BPD": (102, 0.30, 0.25), "BPD": (20, 0.47, 0.39), "treated": (23, 0.40, 0.25)}
 """Each group's size and its means of ψ_Bad and ψ_Split."""
 
 
-def groups(people: int) -> Array:
+def groups(people: int) -> np.ndarray:
     """Each person's group, in the paper's proportions."""
     sizes = np.cumsum([size for size, *_ in GROUPS.values()])
     return np.searchsorted(sizes / sizes[-1], (np.arange(people) + 0.5) / people)
 
 
-def cohort(rng: np.random.Generator, people: int) -> dict[str, Array]:
-    def beta(mean: Array, sd: float) -> Array:
+def cohort(rng: np.random.Generator, people: int) -> dict[str, np.ndarray]:
+    def beta(mean: np.ndarray, sd: float) -> np.ndarray:
         strength = mean * (1 - mean) / sd**2 - 1
         return rng.beta(mean * strength, (1 - mean) * strength).clip(0.001, 0.999)
 

@@ -4,11 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from zoo import Figure, Panel, Reproduction, heat, line, points
 from zoo.models.splitting import study
 from zoo.models.splitting.graph import CIRCUMSTANCES, INTENTIONS, PERSONS
 from zoo.models.splitting.measures import condition, walk
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, heat, line, points
 
 OBSERVATIONS, TRIALS = np.arange(1, 97), np.arange(1, 49)
 

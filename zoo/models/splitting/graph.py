@@ -8,9 +8,7 @@ import numpy as np
 from jax.nn import softmax
 from jax.scipy.special import erf
 
-from graphs import Counts, Network, Parameter, first, previous
-from graphs.core.arrays import Array
-from zoo.tasks.task import LAPSE
+from graphs import Array, Counts, Network, Parameter, first, previous
 
 PERSONS = ("Bad", "Integrated", "Good")
 INTENTIONS = ("bad", "poor", "neutral", "fair", "good")
@@ -30,11 +28,10 @@ PARAMETERS = {
     "retention": Parameter(0.9, (0, 1), "share of the counts kept from trial to trial", "w"),
     "person_retention": Parameter(0.0, (0, 1), "the same for the person's counts", "w₃"),
     "person_floor": Parameter(0.002, (0, 1), "share of the initial person prior added on each trial", "λ"),
-    "lapse": LAPSE,
 }
 
 
-def bell(levels: int, centre: Array, precision: Array) -> Array:
+def bell(levels: int, centre: Array | float, precision: Array | float) -> Array:
     """A Gaussian shape over the levels 0, 1, ..., on a new last axis."""
     return softmax(-precision * (np.arange(levels) - jnp.asarray(centre)[..., None]) ** 2 / 2)
 
@@ -121,7 +118,7 @@ def impressions() -> Network:
     return net
 
 
-def harm_table(threshold: Array, p: Any) -> Array:
+def harm_table(threshold: Array | float, p: Any) -> Array:
     """Harm follows when the other's aversion to it, a Gaussian cut to (0, 1), falls below the threshold."""
     means, sd = np.linspace(0, 1, 11), 0.1 / jnp.sqrt(p.pi_o1)
     lowest, below, highest = (erf((edge - means) / sd / np.sqrt(2)) for edge in (0, threshold, 1))

@@ -6,11 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.stats import entropy
 
-from graphs.core.arrays import Array
+from zoo import Columns, Reproduction
 from zoo.models.splitting.graph import BEHAVIOURS
 from zoo.models.splitting.schedules import FALL_AND_RISE, NEUTRAL, RAMP, Schedule
-from zoo.papers.reproduction import Reproduction
-from zoo.tasks.task import Columns
 
 COLUMNS = (
     *("behaviour", "true_internal", "true_external", "p_person", "p_internal", "p_external"),
@@ -19,15 +17,15 @@ COLUMNS = (
 NEVER = 49
 
 
-def over(by_trial: Array, first: int, last: int) -> Array:
+def over(by_trial: np.ndarray, first: int, last: int) -> np.ndarray:
     return by_trial[first - 1 : last].mean(0)
 
 
-def per_trial(by_observation: Array) -> Array:
+def per_trial(by_observation: np.ndarray) -> np.ndarray:
     return (by_observation[0::2] + by_observation[1::2]) / 2
 
 
-def first_run_of_three(flags: Array) -> Array:
+def first_run_of_three(flags: np.ndarray) -> np.ndarray:
     runs = flags[:-2] & flags[1:-1] & flags[2:]
     return np.where(runs.any(0), runs.argmax(0) + 1, NEVER)
 
@@ -37,75 +35,75 @@ class Impressions:
     """A batch of runs; every measure has one entry a run."""
 
     columns: Columns
-    behaviour_if_neutral: Array
+    behaviour_if_neutral: np.ndarray
 
-    def person(self, kind: int) -> Array:
+    def person(self, kind: int) -> np.ndarray:
         return self.columns["p_person"][1::2, kind]
 
     @property
-    def bad(self) -> Array:
+    def bad(self) -> np.ndarray:
         return self.person(0)
 
-    def mean_state(self, node: str) -> Array:
+    def mean_state(self, node: str) -> np.ndarray:
         return per_trial(np.einsum("osr,s->or", self.columns[f"p_{node}"], np.arange(5)))
 
     @property
-    def predicted_behaviour(self) -> Array:
+    def predicted_behaviour(self) -> np.ndarray:
         return np.einsum("osr,s->or", self.columns["anticipated_behaviour"], BEHAVIOURS)
 
     @property
-    def dispositional_prediction(self) -> Array:
+    def dispositional_prediction(self) -> np.ndarray:
         return np.einsum("osr,s->or", self.columns["predicted_internal"], self.behaviour_if_neutral)
 
     @property
-    def external_share(self) -> Array:
+    def external_share(self) -> np.ndarray:
         inner, outer = (
             over(mean, 1, 7) - over(mean, 21, 30) for mean in map(self.mean_state, ("internal", "external"))
         )
         return outer / (inner + outer)
 
     @property
-    def tracking(self) -> Array:
+    def tracking(self) -> np.ndarray:
         return np.corrcoef(FALL_AND_RISE, self.predicted_behaviour.T)[0, 1:]
 
     @property
-    def switch(self) -> Array:
+    def switch(self) -> np.ndarray:
         return first_run_of_three(self.bad > 0.5)
 
     @property
-    def last_devalued(self) -> Array:
+    def last_devalued(self) -> np.ndarray:
         return ((self.bad > 0.5) * np.arange(1, 49)[:, None]).max(0)
 
     @property
-    def extremity(self) -> Array:
+    def extremity(self) -> np.ndarray:
         return self.columns["p_internal"][:, [0, 4]].sum(1).mean(0)
 
     @property
-    def flicker(self) -> Array:
+    def flicker(self) -> np.ndarray:
         return (np.diff(self.columns["p_internal"][48:].argmax(1), axis=0) != 0).sum(0)
 
     @property
-    def hysteresis(self) -> Array:
+    def hysteresis(self) -> np.ndarray:
         """How much better the behaviour is at the return than at the switch; a run that never returns counts from 1."""
         back = first_run_of_three((self.bad <= 0.5) & (np.arange(1, 49)[:, None] > self.switch))
         level = np.append(per_trial(RAMP) / 10, 1.0)
         return level[back - 1] - level[self.switch - 1]
 
     @property
-    def learning_rate(self) -> Array:
+    def learning_rate(self) -> np.ndarray:
         expected = self.columns["predicted_behaviour"].argmax(1)
         error, change = (self.columns["behaviour"] - expected)[:-1], np.diff(expected, axis=0)
         centred = error - error.mean(0)
         return (centred * change).sum(0) / (centred**2).sum(0)
 
     @property
-    def uncertainty(self) -> Array:
+    def uncertainty(self) -> np.ndarray:
         return entropy(self.columns["p_internal"], axis=1).mean(0)
 
     @property
-    def softening(self) -> Array:
+    def softening(self) -> np.ndarray:
         """How far the Bad disposition's mass on the worst intention has fallen from the first trial to the last."""
-        counts = self.columns["memory_internal[0]"][:, 0]
+        counts = self.columns["memory_internal[0]"][1::2, 0]
         worst = counts[:, 0] / counts.sum(1)
         return worst[0] - worst[-1]
 
@@ -115,7 +113,7 @@ def watch(attempt: Reproduction, schedule: str, noise: bool = True, runs: int = 
     columns = model.run(
         runs, seed=attempt.seed, method=attempt.method, columns=COLUMNS, design=Schedule(schedule, noise)
     )
-    table = model.declaration.tables["behaviour"][0, ..., 0]
+    table = model.declaration.table("behaviour").to_numpy()
     return Impressions(columns, table.reshape(5, 5, -1, 11)[:, NEUTRAL].mean(1) @ BEHAVIOURS)
 
 

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from graphs.core.arrays import Array
-
 NEUTRAL = 2
 FALL_AND_RISE = np.repeat([2, 1, 0, 1, 2, 3], 2 * np.array([7, 13, 10, 6, 9, 3]))
 GOOD_THEN_BAD = np.repeat([3, 4, 0, 1, 2], 2 * np.array([2, 12, 8, 18, 8]))
@@ -22,7 +20,7 @@ class Schedule:
     name: str
     noise: bool = True
 
-    def causes(self, rng: np.random.Generator) -> tuple[Array, Array]:
+    def causes(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         steady = np.full(96, NEUTRAL)
         if self.name in ("bad_walk", "good_walk"):
             levels = [1]
@@ -35,7 +33,7 @@ class Schedule:
             "phases": (GOOD_THEN_BAD, steady),
         }[self.name]
 
-    def __call__(self, rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+    def __call__(self, rng: np.random.Generator, p: Any, trials: int) -> dict[str, np.ndarray]:
         if self.name == "ramp":
             shown = RAMP + self.noise * rng.normal(0, 0.75**-0.5, len(RAMP))
             level = np.round((RAMP.clip(1, 9) - 1) / 2).astype(int)
@@ -52,7 +50,7 @@ class Schedule:
 SCHEDULES = ("fall", "bad_luck", "phases", "ramp", "bad_walk", "good_walk")
 
 
-def dilemmas(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+def dilemmas(rng: np.random.Generator, p: Any, trials: int) -> dict[str, np.ndarray]:
     """A bad agent, then a good one, face the same options. Mirrored pairs make the two equally informative."""
     each = 3 * -(-trials // 6)
     candidates = rng.normal(GOOD_AGENT, 0.15, 4 * each + 40)
@@ -73,7 +71,7 @@ def dilemmas(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
     }
 
 
-def turncoat(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Array]:
+def turncoat(rng: np.random.Generator, p: Any, trials: int) -> dict[str, np.ndarray]:
     """A partner who harms on a fifth of the trials in one half, and on four fifths in the other."""
     rate = np.repeat(rng.permutation([0.2, 0.8]), -(-trials // 2))
     harm = rng.random(len(rate)) < rate

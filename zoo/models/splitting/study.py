@@ -8,13 +8,8 @@ import pandas as pd
 from scipy.stats import entropy, ttest_ind
 
 import zoo
-from graphs.core.arrays import Array
-from zoo.fitting.recovery import synthetic_data, synthetic_people
+from zoo import Claim, Columns, Figure, Panel, Reproduction, above, bars, below, line
 from zoo.models.splitting.cohort import GROUPS, groups
-from zoo.papers.claims import Claim, above, below
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, bars, line
-from zoo.tasks.task import Columns
 
 RIVALS = {"splitting-integrated": 18, "splitting-split": 135, "hgf": 12.6}
 """With the paper's mean differences in BIC."""
@@ -29,19 +24,19 @@ class Cohort:
     run: Columns
 
     @property
-    def group(self) -> Array:
+    def group(self) -> np.ndarray:
         return groups(len(self.truth))
 
-    def by_agent(self, by_row: Array) -> Array:
+    def by_agent(self, by_row: np.ndarray) -> np.ndarray:
         """(agent, row, person): the bad agent, then the good one."""
         return by_row.reshape(2, -1, by_row.shape[-1])
 
     @property
-    def uncertainty(self) -> Array:
+    def uncertainty(self) -> np.ndarray:
         return self.by_agent(entropy(self.run["p_internal"], axis=1)).mean(1)
 
     @property
-    def learning_rate(self) -> Array:
+    def learning_rate(self) -> np.ndarray:
         """The slope of the change in the believed badness on the error in predicting harm."""
         belief = self.by_agent(np.einsum("rsp,s->rp", self.run["predicted_internal"], np.linspace(1, 0, 11)))
         error = self.by_agent(self.run["harm"] - self.run["predicted_harm"][:, 1])[:, :-1]
@@ -57,8 +52,8 @@ def fit_cohort(attempt: Reproduction, generator: str, people: int) -> Cohort:
         "splitting-split": full.fix(psi_split=1.0, pi_s1=0.5),
     }
     models["hgf"] = zoo.load("hgf", like=full)
-    truth = synthetic_people(models[generator], people, attempt.seed)
-    data = synthetic_data(models[generator], truth, people, attempt.seed, None, None)
+    truth = models[generator].cohort(people, seed=attempt.seed)
+    data = models[generator].simulate(seed=attempt.seed, **truth)
     fits = {
         name: model.fit(data, starts=attempt.size(8, 4), seed=attempt.seed).estimates for name, model in models.items()
     }
@@ -152,14 +147,14 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     own, bins = cohort(attempt), np.arange(0, 101, 10)
     members = {name: own.group == number for number, name in enumerate(GROUPS)}
 
-    def histogram(title: str, ratings: Array) -> Panel:
+    def histogram(title: str, ratings: np.ndarray) -> Panel:
         shares = {
             name: np.bincount(given := ratings[:, who][ratings[:, who] >= 0], minlength=11) / len(given)
             for name, who in members.items()
         }
         return Panel(title, "rating", "share", [bars(bins, share, name) for name, share in shares.items()])
 
-    def by_group(title: str, ylabel: str, labels: list[str], values: Array) -> Panel:
+    def by_group(title: str, ylabel: str, labels: list[str], values: np.ndarray) -> Panel:
         layers = [
             bars(labels, values[:, who].mean(1), name, values[:, who].std(1) / who.sum() ** 0.5)
             for name, who in members.items()

@@ -1,27 +1,27 @@
 """Figures 2 to 4 of Moutoussis et al. (2014). Outcomes are listed as cc, dc, cd, dd, with one's own move first."""
 
 from collections.abc import Iterator
+from types import SimpleNamespace
 from typing import Any
 
+import jax
 import numpy as np
+from scipy.special import softmax
 
-from graphs.core.arrays import Array, float64, softmax
+from zoo import Claim, Columns, Figure, Panel, Range, Reproduction, above, bars, below, line, mean_line, near, points
 from zoo.models.trust.graph import TYPES, other_utility, own_utility
 from zoo.models.trust.tasks import SHARP
-from zoo.papers.claims import Claim, Range, above, below, near
-from zoo.papers.reproduction import Reproduction
-from zoo.results.figures import Figure, Panel, bars, line, mean_line, points
-from zoo.tasks.task import Columns
 
 OUTCOMES = ("cc", "dc", "cd", "dd")
 CC, DC, CD, DD = range(4)
 GAMES = 2000
 
 
-@float64
-def preferences(attempt: Reproduction, utility: Any) -> Array:
+def preferences(attempt: Reproduction, utility: Any) -> np.ndarray:
     """(type, outcome)."""
-    return softmax(np.asarray(utility(attempt.model.parameters.batch().reader())).swapaxes(1, 2).reshape(2, 4), 1)
+    with jax.enable_x64(True):
+        utilities = np.asarray(utility(SimpleNamespace(**attempt.model.parameters.values)))
+    return softmax(utilities.swapaxes(1, 2).reshape(2, 4), axis=1)
 
 
 def games(attempt: Reproduction, method: str | None = None, **values: Any) -> Columns:
@@ -29,7 +29,7 @@ def games(attempt: Reproduction, method: str | None = None, **values: Any) -> Co
     return run | {"result": run["choice"] + 2 * run["outcome"]}
 
 
-def after_first_round(run: Columns, column: Array) -> Array:
+def after_first_round(run: Columns, column: np.ndarray) -> np.ndarray:
     return np.array([column[0][run["result"][0] == outcome].mean() for outcome in range(4)])
 
 
@@ -164,7 +164,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
 
 
 def figures(attempt: Reproduction) -> Iterator[Figure]:
-    def by_type(title: str, table: Array) -> Panel:
+    def by_type(title: str, table: np.ndarray) -> Panel:
         return Panel(
             title,
             "outcome (own move first)",
@@ -195,7 +195,7 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
                 "B. Belief",
                 "at the choice, and after each outcome",
                 "P(antisocial)",
-                [bars(moments, believed, attempt.method), bars(moments, bayes, "Bayes")],
+                [bars(moments, believed, attempt.model.scheme(attempt.method).name), bars(moments, bayes, "Bayes")],
                 (0, 1),
             ),
             Panel(
@@ -205,7 +205,7 @@ def figures(attempt: Reproduction) -> Iterator[Figure]:
     )
     rounds = np.arange(1, len(run["result"]) + 1)
 
-    def course(title: str, ylabel: str, column: Array, ylim: Any = (-0.05, 1.05)) -> Panel:
+    def course(title: str, ylabel: str, column: np.ndarray, ylim: Any = (-0.05, 1.05)) -> Panel:
         return Panel(
             title, "round", ylabel, [mean_line(column, f"{GAMES} games"), line(rounds, column[:, 0], "the first")], ylim
         )

@@ -6,10 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.nn import softmax
 
-from graphs import Agent, Carry, KLControl, Network, Parameter
-from graphs.agents.loop import Episode
-from graphs.core.arrays import Array
-from zoo.tasks.task import LAPSE
+from graphs import Agent, Array, Carry, Episode, KLControl, Network, Parameter
 
 TYPES = ("prosocial", "antisocial")
 MOVES = ("cooperate", "defect")
@@ -81,7 +78,6 @@ def agent() -> Agent:
         goals=Parameter(
             "belief_weighted", meaning="whether goals follow beliefs", choices=("belief_weighted", "fixed")
         ),
-        lapse=LAPSE,
     )
     beliefs.utility("worth", own_utility, parents=["type", "move", "reply"], meaning="money and esteem")
     mind = KLControl(

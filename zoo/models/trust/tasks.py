@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graphs.core.arrays import Array
+from graphs import Array
+from zoo import Recorded, Task
 from zoo.models.trust import graph
-from zoo.tasks.acting import AgentTask, Recorded
 
 SHARP = {"beta": 0.07, "esteem_prosocial": 0.45, "esteem_antisocial": -0.14, "sweeps": 4}
 """Learns as fast as the paper's example, but its first choice has not converged."""
@@ -17,11 +17,11 @@ def one_partner(rng: np.random.Generator, p: Any, trials: int) -> dict[str, Arra
     return {"type": np.full(trials, int(rng.random() < p.partner_antisocial))}
 
 
-def iterated() -> AgentTask:
+def iterated() -> Task:
     codes = {"c": "cooperate", "d": "defect"}
-    return AgentTask(
+    return Task(
         graph.agent(),
-        [Recorded("choice", "move", 0, codes), Recorded("outcome", "reply", 0, codes)],
+        [Recorded("choice", "move", 0, codes), Recorded("outcome", "reply", 0, codes, win="c")],
         trials=32,
         design=one_partner,
         method="optimistic",
@@ -30,9 +30,9 @@ def iterated() -> AgentTask:
     )
 
 
-def single() -> AgentTask:
+def single() -> Task:
     return replace(iterated(), trials=1)
 
 
-def sharp() -> AgentTask:
+def sharp() -> Task:
     return replace(iterated(), declaration=graph.agent().with_values(**SHARP))

@@ -1,0 +1,50 @@
+"""What a trial's record implies. Outcomes that follow from the choices need no column."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from graphs.core.arrays import Array, one_hot
+from graphs.declare.blueprint import Blueprint, Variable
+from graphs.declare.parameters import Parameters
+from graphs.declare.support import support
+from graphs.inference.discrete.sum_product import Factor, expect
+
+
+class Implications:
+    """For a world, and a mind that has a list of plans."""
+
+    def __init__(self, world: Blueprint, parameters: Parameters, plans: Mapping[str, np.ndarray]) -> None:
+        self.world, self.plans, self.support = world, plans, support(world, parameters)
+        self.count = len(next(iter(plans.values())))
+
+    def possible(
+        self, known: Mapping[Variable, Int[np.ndarray, " record"]], records: int
+    ) -> dict[Variable, Bool[np.ndarray, "state record"]]:
+        """Which states can hold for each variable of the world, given the state numbers that are known."""
+        fits = np.ones((self.count, records), bool)
+        for (name, step), numbers in known.items():
+            if name in self.plans and step < self.plans[name].shape[1]:
+                fits &= (self.plans[name][:, step, None] == numbers) | (numbers < 0)
+        fits |= ~fits.any(0)  # after a lapse that no plan has, the other moves are open
+
+        found: dict[Variable, np.ndarray] = {}
+        for node, _, key, step, scope in self.world.unrolled(self.world.steps or 1, "chance", "decision"):
+            size = len(node.states)
+            allowed: Array
+            if node.kind == "decision":
+                moves = self.plans[node.name]
+                allowed = np.eye(size)[:, moves[:, min(step, moves.shape[1] - 1)]] @ fits
+            else:
+                allowed = expect(Factor(scope, 1.0 * self.support[key][..., None]), found, scope[-1:])
+            numbers = known.get(scope[-1], np.full(records, -1))
+            found[scope[-1]] = np.where(numbers >= 0, one_hot(numbers, size), allowed > 0)
+        return found
+
+    def certain(self, known: Mapping[Variable, np.ndarray], records: int) -> dict[Variable, np.ndarray]:
+        """Each variable's state number where only one is possible, and otherwise -1."""
+        possible = self.possible(known, records)
+        return {name: np.where(allowed.sum(0) == 1, allowed.argmax(0), -1) for name, allowed in possible.items()}
