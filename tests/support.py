@@ -5,7 +5,9 @@ import os
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import special
 
 import graphs
 
@@ -62,3 +64,25 @@ def weather(steps=None):
     net.chance("sky", ["rain", "sun"], moves, parents=[graphs.previous("sky")], first=graphs.first([0.6, 0.4]))
     net.chance("umbrella", ["yes", "no"], [[0.9, 0.1], [0.25, 0.75]], parents=["sky"], observed=True)
     return net
+
+
+def check_simulated_is_fitted(model, table, tolerance=1e-8):
+    """The likelihood gives each response the probability that the simulation reports, and those are calibrated."""
+    logs = pd.Series(0.0, table.index)
+    fixed = model.fix(**{name: model.parameters.values[name] for name in model.free_parameters})
+    fitted = fixed.fit(table)
+    for role in (role for role in model.task.roles if role.response):
+        given = table[role.name].notna().to_numpy()
+        columns = [f"p_{role.name}_{code}" for code in role.codes]
+        offered = fitted.beliefs[columns].to_numpy()[given]
+        if columns[0] in table:
+            close(table[columns].to_numpy()[given], offered, tolerance, role.name)
+        taken = table[role.name][given].to_numpy()[:, None] == np.array(role.codes, object)
+        logs[given] += np.log(offered[taken])
+        spread = np.sqrt((offered * (1 - offered)).sum(0))
+        assert (abs((taken - offered).sum(0)) <= 4.5 * spread + 1).all(), role.name
+        # The surprise of the responses is what their own probabilities expect.
+        surprise = special.xlogy(offered, offered).sum(1)
+        variance = (offered * np.log(offered.clip(1e-300)) ** 2).sum(1) - surprise**2
+        assert abs((np.log(offered[taken]) - surprise).sum()) <= 4.5 * np.sqrt(abs(variance.sum())) + 1e-6, role.name
+    close(fitted.estimates["log_likelihood"], logs.groupby(table["subject"]).sum(), 1e-8)

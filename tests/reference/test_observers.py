@@ -51,7 +51,7 @@ def test_splitting(case):
     run = model.run(
         trials=rows,
         design=lambda rng, p, trials: numbers,
-        columns=["p_internal", "p_external", "anticipated_behaviour"],
+        columns=["p_internal", "p_external", *([] if moral else ["anticipated_behaviour"])],
     )
     found = {
         "person": history["person"],

@@ -23,7 +23,7 @@ from tqdm import trange
 from graphs.core.arrays import Array, to_numpy
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.population import EFFECT_SD, SPREAD_SD, Laplace, Units
-from zoo.fitting.priors import ParameterSpace
+from zoo.tasks.priors import ParameterSpace
 
 PERSON_MOVES = 2
 FREEDOM = 4

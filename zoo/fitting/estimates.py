@@ -14,8 +14,8 @@ from graphs.core.errors import listing
 from zoo.data.intake import Data
 from zoo.fitting.likelihood import Likelihood, ResponseModel
 from zoo.fitting.optimiser import covariance_roots
-from zoo.fitting.priors import PRIOR_SD
 from zoo.simulation.tables import flat_columns
+from zoo.tasks.priors import PRIOR_SD
 from zoo.tasks.spec import ModelSpec
 
 

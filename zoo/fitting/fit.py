@@ -19,8 +19,8 @@ from zoo.data.intake import Data
 from zoo.fitting.estimates import Estimates
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.optimiser import Objective, Optimum, maximise, solvable
-from zoo.fitting.priors import ParameterSpace
 from zoo.simulation.cluster import distributed
+from zoo.tasks.priors import ParameterSpace
 from zoo.tasks.spec import ModelSpec
 
 PEOPLE_A_JOB = 32

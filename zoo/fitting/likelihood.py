@@ -16,8 +16,8 @@ from graphs.core.errors import ModelError
 from graphs.core.threads import on_all_cores
 from graphs.declare.parameters import Values
 from zoo.data.intake import Data
-from zoo.fitting.priors import Axis, ParameterSpace
 from zoo.simulation.simulate import selected
+from zoo.tasks.priors import Axis, ParameterSpace
 from zoo.tasks.roles import Columns
 from zoo.tasks.spec import ModelSpec
 from zoo.tasks.task import Task

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 from tqdm import tqdm
 
 from graphs.core.arrays import Array
-from zoo.fitting.priors import EDGE
+from zoo.tasks.priors import EDGE
 
 MOST_ITERATIONS = 200
 SMALL_GAIN = 1e-4

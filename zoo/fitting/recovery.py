@@ -15,11 +15,11 @@ from graphs.inference.problem import MOST_SEED
 from zoo.data.designs import as_table, from_data, known_as
 from zoo.data.intake import Data, Layout, read_data
 from zoo.fitting.fit import Fit, fit
-from zoo.fitting.priors import ParameterSpace
 from zoo.results.figures import Figure, Panel, line, points
 from zoo.simulation import simulate
 from zoo.simulation.cluster import connected
 from zoo.simulation.tables import tidy
+from zoo.tasks.priors import ParameterSpace
 from zoo.tasks.schedule import Design
 from zoo.tasks.spec import MOST_AGENTS, ModelSpec
 from zoo.tasks.task import Task

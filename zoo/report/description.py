@@ -7,8 +7,8 @@ import pandas as pd
 from graphs.core.arrays import float64
 from graphs.drawing.sketch import sketches
 from graphs.inference.infer import schemes
-from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
+from zoo.tasks.priors import ParameterSpace
 from zoo.tasks.rules import RuleTask
 
 

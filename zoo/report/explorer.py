@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from graphs.core.arrays import Array
-from zoo.fitting.priors import ParameterSpace
 from zoo.model import Model
 from zoo.results.records import jsonable
 from zoo.simulation import behaviour
+from zoo.tasks.priors import ParameterSpace
 from zoo.tasks.roles import Columns
 
 MOST_SLIDERS = 3

@@ -20,13 +20,13 @@ from graphs.core.fingerprint import digest
 from graphs.formats.sheets import write_table
 from graphs.inference.problem import MOST_SEED
 from zoo.data.designs import read_design
-from zoo.fitting.priors import ParameterSpace
 from zoo.results.figures import Figure, Panel, line, range_of
 from zoo.results.records import read_record, record, write_record
 from zoo.simulation import behaviour, simulate
 from zoo.simulation.cluster import distributed
 from zoo.simulation.tables import tidy
 from zoo.tasks.fingerprint import design_content
+from zoo.tasks.priors import ParameterSpace
 from zoo.tasks.schedule import Design
 from zoo.tasks.spec import MOST_AGENTS, ModelSpec
 

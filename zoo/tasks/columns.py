@@ -174,12 +174,13 @@ def by_trial(setup: Setup, listed: Sequence[Listed], implied: Implications) -> l
     possible = implied.possible(
         {(name, step): plans[name][:, step] for name, step in covered if name in plans}, implied.count
     )
+    open_outcomes = implied.left_open({place: column.states for place, column in covered.items() if place[0] in plans})
     for (name, step), allowed in possible.items():
         if (name, step) in covered:
             column = covered[name, step]
             if lost := [world[name].states[s] for s in np.flatnonzero(allowed.any(1)) if s not in column.states]:
                 raise ModelError(f"The column '{column.role.name}' has no code for {listing(lost)}, which can occur.")
-        elif name in setup.visible and allowed.sum(0).max() > 1:
+        elif name in setup.visible and (name, step) in open_outcomes:
             columns.append(unlisted(name, step, False))
     steady = (name for name, default in setup.inputs.items() if not np.ndim(default))
     unnamed = (name for name in steady if all(column.node != name for column in columns))

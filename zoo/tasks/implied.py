@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -12,6 +14,8 @@ from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.parameters import Parameters
 from graphs.declare.support import support
 from graphs.inference.discrete.sum_product import Factor, expect
+
+MOST_SEQUENCES = 4096
 
 
 class Implications:
@@ -42,6 +46,23 @@ class Implications:
                 allowed = expect(Factor(scope, 1.0 * self.support[key][..., None]), found, scope[-1:])
             numbers = known.get(scope[-1], np.full(records, -1))
             found[scope[-1]] = np.where(numbers >= 0, one_hot(numbers, size), allowed > 0)
+        return found
+
+    def left_open(self, responses: Mapping[Variable, Sequence[int]]) -> set[Variable]:
+        """The variables that some sequence of responses does not settle. Lapses can give any sequence."""
+        if math.prod(map(len, responses.values())) > MOST_SEQUENCES:
+            return self._not_functions_of(responses)
+        sequences = np.array(list(itertools.product(*responses.values())), int)
+        possible = self.possible(dict(zip(responses, sequences.T, strict=True)), len(sequences))
+        return {variable for variable, allowed in possible.items() if allowed.sum(0).max() > 1}
+
+    def _not_functions_of(self, responses: Collection[Variable]) -> set[Variable]:
+        """From the tables alone, which can name more variables than need be."""
+        found: set[Variable] = set()
+        for node, _, key, _, (*parents, variable) in self.world.unrolled(self.world.steps or 1, "chance", "decision"):
+            is_random = variable not in responses if node.kind == "decision" else self.support[key].sum(-1).max() > 1
+            if is_random or (node.kind == "chance" and found.intersection(parents)):
+                found.add(variable)
         return found
 
     def certain(self, known: Mapping[Variable, np.ndarray], records: int) -> dict[Variable, np.ndarray]:
