@@ -52,6 +52,37 @@ def saved(name, text):
     return name
 
 
+def searcher(steps, sights=2, recalls=True):
+    """Its reward depends on the last move, and its belief on the order of all that it saw."""
+    rng, net = np.random.default_rng(0), graphs.Network(steps=steps)
+    moves = rng.dirichlet([1, 1], (2, 2))
+    net.chance("place", [0, 1], moves, parents=[previous("place"), previous("go")], first=first([0.5, 0.5]))
+    net.chance("sight", range(sights), rng.dirichlet(np.ones(sights), 2), parents=["place"], observed=True)
+    net.decision("go", [0, 1], sees=["sight"], recalls=recalls)
+    net.utility("worth", [0, 1], parents=["place"])
+    return net
+
+
+@refused("at most 200 steps")
+def a_long_look_ahead():
+    zoo.Model.of(searcher(201)).simulate(trials=201)
+
+
+@refused("4,000,000")
+def many_histories():
+    graphs.decide(searcher(12, sights=50))
+
+
+@refused("250,000")
+def many_histories_in_a_simulation():
+    zoo.Model.of(searcher(12, sights=50)).simulate(trials=12)
+
+
+@refused("4,096")
+def many_joint_policies_in_a_simulation():
+    zoo.Model.of(searcher(9, recalls=False)).simulate(trials=9)
+
+
 @refused("would need .* GiB.*'loopy' or 'importance'")
 def a_grid_network():
     graphs.infer(coins(1024, lambda n: [f"n{m}" for m in (n - 32, n - 1 if n % 32 else -1) if m >= 0]))

@@ -12,9 +12,9 @@ import graphs
 import zoo
 from graphs.drawing.difference import difference
 from graphs.drawing.layout import place
+from graphs.drawing.panels import sketches
 from graphs.drawing.render import outline
-from graphs.drawing.sketch import sketches
-from zoo.catalogue import MODELS, VARIANTS
+from zoo.catalogue import EXAMPLES, MODELS, VARIANTS
 from zoo.report import diagrams
 from zoo.results.figures import Figure, Panel, line
 from zoo.results.plots import plot
@@ -36,7 +36,7 @@ def assert_legible(sketch):
         assert not [name for name in glyphs if name not in edge and areas[name].contains_points(points).any()], edge
 
 
-@pytest.mark.parametrize("name", [*MODELS, *VARIANTS])
+@pytest.mark.parametrize("name", [*MODELS, *VARIANTS, *EXAMPLES])
 def test_no_node_overlaps_another_and_no_edge_crosses_one(name):
     model = zoo.load(name)
     for sketch in difference(model.base, model) if model.base else sketches(model):

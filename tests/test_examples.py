@@ -74,5 +74,5 @@ def test_the_first_trial_of_the_hint_task_matches_the_tutorials_solver():
     read = functools.partial(scipy.io.loadmat, squeeze_me=True, struct_as_record=False)
     posed, solved = (read(DATA / f"spm/slots_forgetting{ending}")["MDP"][0] for ending in (".mat", ".solved.mat"))
     outcomes = dict(zip(("hint", "reward", "seen_place"), posed.o.astype(int)[:, None] - 1, strict=True))
-    run = zoo.load("hint").declaration.run(1, outcomes | {"go": [posed.u[1].astype(int) - 1]})
-    close(run["policy_posterior"].sel(trial=1).T, solved.R, 1e-8)
+    run = zoo.load("hint").declaration.run(1, outcomes | {"go": [[*(posed.u[1].astype(int) - 1), -1]]})
+    close(run["policy_posterior"].sel(trial=1).T, solved.R)

@@ -6,7 +6,7 @@ from urllib.request import url2pathname
 
 import pytest
 
-from zoo.catalogue import MODELS, VARIANTS
+from zoo.catalogue import EXAMPLES, MODELS, VARIANTS
 from zoo.report.gallery import build
 
 ODD = "<b>$x_&"
@@ -100,5 +100,5 @@ def test_a_folder_of_other_files_is_not_built_into(cli):
 @pytest.mark.slow
 def test_the_whole_site(page, cli):
     cli("gallery", "--out", "site")
-    assert {path.parent.name for path in Path("site").glob("*/index.html")} == {*MODELS, *VARIANTS}
+    assert {path.parent.name for path in Path("site").glob("*/index.html")} == {*MODELS, *VARIANTS, *EXAMPLES}
     use_every_page(page, Path("site").resolve())

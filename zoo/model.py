@@ -14,7 +14,7 @@ from graphs.core.display import Drawable
 from graphs.core.errors import ModelError, unknown
 from zoo.data.intake import Layout, read_data
 from zoo.fitting.fit import Fit, fit
-from zoo.fitting.likelihood import Likelihood
+from zoo.fitting.likelihood import Likelihood, checked
 from zoo.fitting.recovery import synthetic_people
 from zoo.papers import claims
 from zoo.papers.paper import Paper
@@ -142,7 +142,8 @@ class Model(ModelSpec, Drawable):
         """Of each person's responses, at the model's present values."""
         people = read_data(data, self.task, layout)
         likelihood = Likelihood(self, people, method, free=[])
-        return pd.Series(likelihood.totals(np.zeros((0, len(people))), np.arange(len(people))), people.subjects)
+        totals = likelihood.totals(np.zeros((0, len(people))), np.arange(len(people)))
+        return pd.Series(checked(totals), people.subjects)
 
     def reproduction(self, method: Any = None, seed: int = 0, full: bool = True) -> Reproduction:
         if self.paper is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, fields, is_dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 from graphs.agents.active_inference.mind import ActiveInference
@@ -91,13 +92,13 @@ class Agent(Paired):
         self.mind = replace(mind, **changes)
 
     @property
-    def policies(self) -> dict[str, dict[str, list[Hashable]]]:
+    def policies(self) -> Mapping[str, dict[str, list[Hashable]]]:
         """By name, each policy of an active-inference agent: for each decision, its option at each move."""
-        return self._active_inference.listed(self.beliefs.blueprint)
+        return MappingProxyType(self._active_inference.listed(self.beliefs.blueprint))
 
     def remove_policies(self, *names: str) -> None:
         """The other policies keep their prior odds, and their counts of habit."""
-        for name in set(names) - self.policies.keys():
+        for name in (name for name in names if name not in list(self.policies)):
             raise unknown("policy", name, self.policies)
         kept = {name: policy for name, policy in self.policies.items() if name not in names}
         self.mind = self._active_inference.with_policies(self.beliefs.blueprint, kept)

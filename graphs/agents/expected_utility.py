@@ -17,7 +17,7 @@ from graphs.agents.records import for_each_agent
 from graphs.core.arrays import Array, softmax
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Blueprint
-from graphs.declare.parameters import Parameter, Setting
+from graphs.declare.parameters import Parameter, Setting, check_setting
 from graphs.inference.belief import Policy
 from graphs.inference.discrete.exact import Exact
 from graphs.inference.problem import at
@@ -45,6 +45,9 @@ class ExpectedUtility(Observer):
     """
 
     precision: Setting = None
+
+    def __post_init__(self) -> None:
+        check_setting("precision", self.precision)
 
     @property
     def parameters(self) -> Mapping[str, Parameter]:

@@ -22,7 +22,7 @@ from graphs.agents.records import Episode, Given, Intervention, Response, for_ea
 from graphs.agents.setup import Setup, mind_stream
 from graphs.agents.world import PREFIX, Moment, States, is_given
 from graphs.core.arrays import LONGEST_UNROLLED, Array, draw, normalise
-from graphs.core.errors import ModelError, listing, unknown
+from graphs.core.errors import ModelError, Named, listing, unknown
 from graphs.declare.parameters import Values, untraceable
 from graphs.inference.problem import at
 
@@ -83,7 +83,7 @@ class Step:
         setup = self.setup
         names = (*setup.visible, *setup.decisions, *(report.node for report in setup.reports))
         seen = {name: self.shown(name) for name in names if name in self.now or name in setup.inputs}
-        seen = seen if setup.mind.batched else {name: value[..., 0] for name, value in seen.items()}
+        seen = seen if setup.mind.batched else Named({name: value[..., 0] for name, value in seen.items()})
         self.context = replace(self.context, closing=closing)
         self.state = setup.mind.observe(self.context, self.state, seen)
         self.context = replace(self.context, stage=self.context.stage + 1)
@@ -94,6 +94,8 @@ class Step:
             found: Any = mind.report(self.context, self.state, response.policy)
         else:
             found = mind.respond(self.context, self.state, name)
+        if found is None and response:
+            raise ModelError(f"'{name}' needs a probability for each of its options, but the mind gave None.")
         if found is None:
             return None
         found = jnp.asarray(found, float) if mind.batched else jnp.asarray(found, float)[..., None]

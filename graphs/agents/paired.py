@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from graphs.agents.setup import Setup
 from graphs.agents.world import PREFIX
 from graphs.core.arrays import Array
 from graphs.core.display import Drawable
+from graphs.core.errors import apply_edit, unknown
 from graphs.declare.parameters import Parameters, Values
 
 
@@ -35,6 +36,12 @@ class Paired(Drawable, ABC):
     world: Any
     beliefs: Any
     separated: frozenset[str] = field(default=frozenset(), kw_only=True, repr=False)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        parts = [part.name for part in fields(self)]
+        if name not in parts:
+            raise unknown("part", name, parts, "of an agent (`replace_mind` changes the settings of its mind)")
+        super().__setattr__(name, value)
 
     def _check_parameters(self, interventions: Sequence[Intervention]) -> None:
         self.separated = frozenset(self._apart)
@@ -102,8 +109,7 @@ class Paired(Drawable, ABC):
         """A copy that `edit` has changed, through its `world`, its `beliefs` or any other field."""
         twin = replace(self, world=self.world.copy(), beliefs=self.beliefs.copy())
         with twin.world.editing(), twin.beliefs.editing():
-            if edit:
-                edit(twin)
+            apply_edit(edit, twin)
 
         def is_untouched(old: Any, new: Any, name: str) -> bool:
             return side(old.parameters, name)[0] is side(new.parameters, name)[0]

@@ -16,7 +16,7 @@ from graphs.core.arrays import Array
 from graphs.core.errors import ModelError, unknown
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
-from graphs.declare.parameters import Parameter, Parameters, Reader, Values
+from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
 from graphs.inference.belief import Marginals, Policy
 from graphs.inference.discrete.exact import Exact
 
@@ -179,4 +179,7 @@ def applied(policy: Policy, context: Context, marginals: Mapping[str, Array]) ->
         return jax.numpy.asarray(policy(context.values.reader(**varying), Marginals(belief, states)))
 
     batch = for_each_agent((context.values.varying, dict(marginals)), context.agents)
-    return jax.vmap(one_agent, -1, -1)(*batch)
+    try:
+        return jax.vmap(one_agent, -1, -1)(*batch)
+    except jax.errors.JAXTypeError as error:
+        raise untraceable("the belief") from error

@@ -87,6 +87,8 @@ class Node:
     recalls: bool = False
 
     def __post_init__(self) -> None:
+        if not isinstance(self.recalls, bool):
+            raise ModelError(f"Node '{self.name}': `recalls` is True or False. List single nodes in `sees`.")
         if self.recalls and self.kind != "decision":
             raise ModelError(f"Node '{self.name}': only a decision recalls.")
         if not isinstance(self.first, Rule | None):

@@ -207,3 +207,10 @@ def as_array(nested: Any) -> Array:
 
 def _as_arrays(result: Any) -> Any:
     return {key: as_array(value) for key, value in result.items()} if isinstance(result, dict) else as_array(result)
+
+
+def check_setting(name: str, setting: Setting) -> None:
+    if not (setting is None or callable(setting) or np.asarray(setting).dtype.kind in "biuf"):
+        raise ModelError(
+            f"`{name}` takes numbers or a function of the parameters, such as `lambda p: p.alpha`, not {setting!r}."
+        )

@@ -21,7 +21,7 @@ from numpyro.primitives import Messenger
 
 from graphs.core.arrays import Array, Numeric, float64
 from graphs.core.display import Drawable
-from graphs.core.errors import ModelError, listing, unknown
+from graphs.core.errors import ModelError, apply_edit, listing, unknown
 from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
 
 Law = Callable[[Any, Any], Any]
@@ -209,9 +209,9 @@ class Dynamics:
         )
         with (
             ONE_TRACE_AT_A_TIME,
+            Overrule(scheduled or {}),  # outermost, so that it acts before the trace takes its copy
             handlers.trace() as trace,
             drive,
-            Overrule(scheduled or {}),
             numpyro.validation_enabled(False),
         ):
             self.first(p) if previous is None else self.step(p, Sites(**previous))
@@ -256,8 +256,7 @@ class StateSpace(Drawable):
     def variant(self, edit: Callable[[Self], object] | None = None, **values: Any) -> Self:
         twin = self.copy()
         with twin.editing():
-            if edit:
-                edit(twin)
+            apply_edit(edit, twin)
         return twin.with_values(**values)
 
     def check_batch(self, values: Values, inputs: Mapping[str, Array] | None = None) -> None:

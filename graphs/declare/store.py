@@ -13,7 +13,7 @@ import networkx as nx
 import numpy as np
 
 from graphs.core.arrays import Array, float64
-from graphs.core.errors import ModelError, check_count
+from graphs.core.errors import ModelError, apply_edit, check_count
 from graphs.declare import checks, tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.cpds import DeclaredCPD, DiscreteBayesianNetwork, node_from_cpd, to_cpd
@@ -82,8 +82,7 @@ class Store(DiscreteBayesianNetwork):
         """A copy that `edit` has changed. It is checked once all of the edit is made."""
         twin = self.copy()
         with twin.editing():
-            if edit:
-                edit(twin)
+            apply_edit(edit, twin)
             twin.parameters = twin.parameters.set(**values)
         return twin
 

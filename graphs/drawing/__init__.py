@@ -6,8 +6,8 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from graphs.drawing.comparison import draw_comparison
+from graphs.drawing.panels import sketches
 from graphs.drawing.render import render
-from graphs.drawing.sketch import sketches
 from graphs.drawing.style import image_bytes, image_format, save
 from graphs.inference.posterior import Posterior
 

@@ -9,7 +9,8 @@ import networkx as nx
 import numpy as np
 
 from graphs.core.errors import ModelError
-from graphs.drawing.sketch import Sketch, sketches
+from graphs.drawing.panels import sketches
+from graphs.drawing.sketch import Sketch
 
 
 def same(old: Any, new: Any) -> bool:

@@ -11,13 +11,10 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from graphs.core.arrays import float64
-from graphs.core.errors import ModelError, check_count
+from graphs.core.errors import ModelError
 from graphs.core.fingerprint import digest
-from graphs.declare.cpds import DiscreteBayesianNetwork
-from graphs.declare.network import Network, as_network, believed, declaration, unrolled_graph
+from graphs.declare.network import Network, unrolled_graph
 from graphs.declare.nodes import Parent
-from graphs.declare.store import MOST_STEPS
 from graphs.inference.evidence import read_evidence
 from graphs.inference.posterior import Posterior
 
@@ -135,29 +132,3 @@ def show_evidence(sketch: Sketch, network: Network, evidence: Any) -> None:
         glyph.observed = bool(value >= 0 if states else not np.isnan(value))
         if glyph.observed:
             glyph.note = f"= {states[value]}" if states else f"= {value:.3g}"
-
-
-@float64
-def sketches(
-    model: Any, evidence: Any = None, posterior: Posterior | None = None, steps: int | None = None
-) -> list[Sketch]:
-    """The panels of a model's diagram; an agent has two."""
-    declared, steps = declaration(model), steps if steps is None else check_count("steps", steps, MOST_STEPS)
-    if not isinstance(believed(model), DiscreteBayesianNetwork):
-        from graphs.drawing.program_sketch import program_panels
-
-        found = program_panels(declared, evidence, steps or 2)
-    elif hasattr(declared, "world"):
-        shown = steps or (2 if declared.world.blueprint.temporal else None)
-        found = [
-            network_sketch(graph, title, shown)
-            for graph, title in zip((declared.world, declared.beliefs), TITLES, strict=True)
-            if graph.blueprint.nodes
-        ]
-    else:
-        found = [network_sketch(as_network(declared), steps=steps)]
-    if posterior is not None:
-        show_posterior(found[-1], posterior)
-    elif evidence and isinstance(believed(model), DiscreteBayesianNetwork):
-        show_evidence(found[-1], as_network(model), evidence)
-    return found

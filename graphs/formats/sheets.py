@@ -86,6 +86,10 @@ def read_table(
         )
         rows = [[cell.strip() for cell in row] for row in rows]
         start = -_header(rows, is_wanted)[2]
+        if keep_empty and rows and len(rows[start]) == 1:
+            # In a single column, an empty cell is an empty line.
+            last = max(place for place, row in enumerate(rows) if row)
+            rows = [row or [""] for row in rows[: last + 1]]
         body = {
             number: row
             for number, row in enumerate(rows[start + 1 :], start + 2)

@@ -16,6 +16,7 @@ from graphs.inference.evidence import state_number
 from zoo.data.cells import converted, numbers, ranked
 from zoo.data.intake import Data
 from zoo.data.order import arrange, block_lengths, padded
+from zoo.data.unscored import forced
 from zoo.tasks.columns import RESERVED
 from zoo.tasks.schedule import Design, Place, Schedule, Target, is_set
 from zoo.tasks.task import Task
@@ -71,11 +72,23 @@ def as_schedule(task: Task, columns: Mapping[str, np.ndarray], resets: np.ndarra
     return Schedule(resets, states=states, parameters=parameters, **more)
 
 
+def from_file(path: str | os.PathLike[str], task: Task) -> pd.DataFrame:
+    """An empty row is a trial on which all is sampled, unless the trials are numbered."""
+    table = read_table(path, lambda name: known_as(from_text(name), task) is not None, keep_empty=True)
+    is_empty = (table == "").all(axis=1)
+    if any(known_as(name, task) == "trial" for name in table):
+        table = table[~is_empty]
+    elif is_empty.iloc[-1]:
+        raise ModelError(
+            f"{path}: The last row, {table.index[-1]}, is empty. Delete the empty rows at the end, or add a column "
+            "'trial' if they are trials."
+        )
+    return table.rename(columns=from_text)
+
+
 def as_table(source: Design, task: Task) -> pd.DataFrame:
     if isinstance(source, str | os.PathLike):
-        return read_table(source, lambda name: known_as(from_text(name), task) is not None, True).rename(
-            columns=from_text
-        )
+        return from_file(source, task)
     if not isinstance(source, pd.DataFrame | Mapping):
         raise ModelError(f"A design is a DataFrame, a file or a function, not {type(source).__name__}.")
     try:
@@ -176,10 +189,11 @@ def from_function(plans: Sequence[Any], task: Task, rows: int) -> Schedule:
 
 
 def from_data(data: Data, task: Task) -> Timetable:
-    """Real people's trials, blocks and inputs, any hidden nodes that their table holds, and their stimuli unless
-    those depend on the choices."""
+    """Real people's trials, blocks, inputs and forced choices, any hidden nodes that their table holds, and their
+    stimuli unless those depend on the choices."""
     people = np.arange(len(data))
-    recorded = data.schedule(task, data.padded(people))
+    arrays = data.padded(people)
+    recorded = data.schedule(task, arrays)
     stimuli = {column.node for column in task.bound if not column.response}
     kept = stimuli if task.is_passive else stimuli & task.setup.inputs.keys()
     states: dict[Place, np.ndarray] = {place: column for place, column in recorded.states.items() if place[0] in kept}
@@ -188,6 +202,8 @@ def from_data(data: Data, task: Task) -> Timetable:
         for (name, step), column in states.items()
         if step is None and name not in task.setup.inputs
     }
+    for column in (column for column in task.bound if forced(column.role.name) in arrays and not task.setup.ends):
+        states[column.node, column.step] = column.decoded(arrays[forced(column.role.name)])
     for name in data.original.columns:
         target = task.targets.get(known_as(name, task) or "")
         if target and target.name in task.hidden and target[:2] not in recorded.states:

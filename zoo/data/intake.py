@@ -17,6 +17,7 @@ from graphs.formats.sheets import from_text, plain, read_table, with_decimal_poi
 from graphs.inference.evidence import is_blank, state_number, to_number
 from zoo.data.cells import converted, find_column, numbers, ranked
 from zoo.data.order import arrange, block_lengths, padded
+from zoo.data.unscored import forced, goes_on, leave_unscored, onward_options, skip_after_unknown_moves
 from zoo.tasks.roles import Role
 from zoo.tasks.schedule import Schedule, one_a_trial
 from zoo.tasks.task import Task
@@ -77,16 +78,18 @@ class Data:
     def padded(self, people: np.ndarray) -> dict[str, np.ndarray]:
         """(row, person) arrays, filled up with missing values."""
         fillers = {role.name: -1 if role.codes else np.nan for role in self.roles}
-        fillers |= {forced(role): -1 for role in self.roles if forced(role) in self.rows}
+        fillers |= {forced(role.name): -1 for role in self.roles if forced(role.name) in self.rows}
         return padded(self.rows, people, self.rows_a_trial, fillers | {f"({name})": np.nan for name in self.parameters})
 
     def schedule(self, task: Task, columns: Mapping[str, np.ndarray]) -> Schedule:
         """Padded columns as a design with the responses filled in."""
         states = {}
         for column in task.bound:
-            codes = columns[column.role.name]
-            codes = np.maximum(codes, columns[forced(column.role)]) if forced(column.role) in columns else codes
-            states[column.node, column.step] = column.decoded(codes)
+            codes, flag = columns[column.role.name], forced(column.role.name)
+            series = column.decoded(np.maximum(codes, columns[flag]) if flag in columns else codes)
+            if len(onward := onward_options(task, column)) == 1:
+                series = np.where((series < 0) & goes_on(columns["present"], self.rows_a_trial), onward[0], series)
+            states[column.node, column.step] = series
         parameters = {task.settable[name][0]: columns[f"({name})"] for name in self.parameters if name in task.settable}
         return Schedule(columns["reset"], columns["block"], states, parameters, present=columns["present"])
 
@@ -113,11 +116,6 @@ class Data:
 
     def column(self, name: str) -> pd.Series:
         return self.original[find_column(self.original, name)]
-
-
-def forced(role: Role) -> str:
-    """The column that marks where a design set a response. In `rows` it holds those responses, which are not scored."""
-    return f"forced_{role.name}"
 
 
 def encode(column: pd.Series, role: Role, layout: Layout) -> tuple[np.ndarray, str]:
@@ -181,7 +179,7 @@ def read_data(source: Any, task: Task, layout: Layout | None = None) -> Data:
     ):
         for name in set(given) - set(allowed):
             raise unknown("role", name, allowed)
-    names = {name: name for name in ("subject", "trial", *["block"] * task.blocks, *roles)} | dict(layout.columns)
+    names = {name: name for name in ("subject", "trial", "block", *roles)} | dict(layout.columns)
     if isinstance(source, pd.DataFrame):
         return _from_table(source, task, layout, names)
     if not isinstance(source, str | os.PathLike):
@@ -227,19 +225,26 @@ def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str
     for column in (column for column in task.bound if column.node in task.setup.ends):
         is_ending = np.isin(column.decoded(rows[column.role.name].to_numpy()), task.setup.ends[column.node])
         rows["ends"] = is_ending | rows.get("ends", False)
-    for role in (role for role in task.roles if role.response and plain(forced(role)) in present):
-        is_forced = numbers(table[find_column(table, forced(role))], 0, 1) > 0
-        rows[forced(role)] = np.where(is_forced, rows[role.name], -1)
-        rows[role.name] = np.where(is_forced, -1, rows[role.name])
-        notes.append(f"{role.name}: {is_forced.sum():,} forced, and not scored")
-    parameters = parameter_columns(table, task, layout, person)
-    for name, (heading, values) in parameters.items():
-        rows[f"({name})"] = values
-        notes.append(f"{name}: a parameter, set for each trial by the column '{heading}'")
+    for role in (role for role in task.roles if role.response and role.name in columns):
+        flags = [flag for flag in map(forced, (role.name, names[role.name])) if plain(flag) in present]
+        if flags:
+            is_forced = numbers(table[find_column(table, flags[0])], 0, 1) > 0
+            leave_unscored(rows, role.name, is_forced)
+            notes.append(f"{role.name}: {is_forced.sum():,} forced, and not scored")
+    parameters = []
+    for name, column in parameter_columns(table, task, layout).items():
+        if name in layout.columns or is_by_trial(table, name, person):
+            rows[f"({name})"] = numbers(column, *task.settable[name][1].bounds)
+            parameters.append(name)
+            notes.append(f"{name}: a parameter, set for each trial by the column '{column.name}'")
+        else:
+            notes.append(f"{name}: the column is not used, as it changes within no one. Name it as a role to use it")
 
     rows, rows_a_trial = arrange(rows, subjects, task.rows_a_trial)
     if task.steps is None:
         task.check_horizon(block_lengths(rows))
+    if count := skip_after_unknown_moves(rows, task, rows_a_trial):
+        notes.append(f"{count:,} responses are not scored, as an earlier one of their trial is unknown")
     for role in (role for role in task.roles if role.response and role.once):
         rows[role.name] = scored_once(rows, role, rows_a_trial)
     counts = np.bincount(person)
@@ -251,24 +256,17 @@ def _from_table(table: pd.DataFrame, task: Task, layout: Layout, names: dict[str
     return Data(index, rows, task.roles, original, understood, rows_a_trial, tuple(parameters))
 
 
-def parameter_columns(
-    table: pd.DataFrame, task: Task, layout: Layout, person: np.ndarray
-) -> dict[str, tuple[str, np.ndarray]]:
-    """For each parameter that the table sets trial by trial, the column and its numbers.
-
-    Unless the layout names it, a column must have the parameter's exact name and change within a person. One that
-    does not change only says what made a simulated person.
-    """
-    found, roles = {}, {role.name for role in task.roles}
+def parameter_columns(table: pd.DataFrame, task: Task, layout: Layout) -> dict[str, pd.Series]:
+    """The columns that the layout gives to a parameter, or that have the exact name of one."""
     taken = {plain(column) for column in layout.columns.values()}
-    for name, (_, parameter) in task.settable.items():
-        is_named = name in layout.columns and name not in roles
-        if not (is_named or (name in table and name not in roles and plain(name) not in taken)):
-            continue
-        column = table[find_column(table, layout.columns.get(name, name))]
-        if is_named or (column.groupby(person).nunique() > 1).any():
-            found[name] = column.name, numbers(column, *parameter.bounds)
-    return found
+    names = (name for name in task.settable if all(name != role.name for role in task.roles))
+    listed = (name for name in names if name in layout.columns or (name in table and plain(name) not in taken))
+    return {name: table[find_column(table, layout.columns.get(name, name))] for name in listed}
+
+
+def is_by_trial(table: pd.DataFrame, name: str, person: np.ndarray) -> bool:
+    """A column that changes within no one, and that no design forced, only says what made a simulated person."""
+    return forced(name) in table or bool((table[name].groupby(person).nunique() > 1).any())
 
 
 def scored_once(rows: pd.DataFrame, role: Role, rows_a_trial: int) -> np.ndarray:

@@ -20,7 +20,7 @@ def machines(p: graphs.Reader) -> dict:
 world = graphs.Network("hint", steps=3, win_rate=Parameter(0.8, (0.5, 1), "how often the better machine pays"))
 world.decision("go", PLACES, meaning="where to go")
 world.chance("better", SIDES, np.eye(2), parents=[previous("better")], first=first([0.5, 0.5]))
-world.chance("place", PLACES, np.eye(4), parents=[previous("go")], first=first([1, 0, 0, 0]))
+world.chance("place", PLACES, [np.eye(4)] * 4, parents=[previous("place"), previous("go")], first=first([1, 0, 0, 0]))
 hints = np.eye(3)[[[0, 0], [1, 2], [0, 0], [0, 0]]]
 world.chance("hint", ["none", *SIDES], hints, parents=["place", "better"], observed=True)
 world.chance("reward", ["none", "loss", "win"], machines, parents=["place", "better"], observed=True)

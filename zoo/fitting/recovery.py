@@ -11,9 +11,11 @@ import pandas as pd
 
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError, check_count
+from graphs.inference.evidence import is_blank
 from graphs.inference.problem import MOST_SEED
 from zoo.data.designs import as_table, from_data, known_as
 from zoo.data.intake import Data, Layout, read_data
+from zoo.data.unscored import forced
 from zoo.fitting.fit import Fit, fit
 from zoo.results.figures import Figure, Panel, line, points
 from zoo.simulation import simulate
@@ -94,26 +96,30 @@ def synthetic_data(
         recorded = real.padded(np.arange(len(real)))
         for role in (role for role in task.roles if role.response and not task.setup.ends):
             answered = recorded[role.name][: simulation.trials, np.arange(people) % len(real)] >= 0
-            run[role.name] = np.where(answered, run[role.name], -1)
+            run[role.name] = np.where(answered | run.get(forced(role.name), False), run[role.name], -1)
     return tidy(task, run, np.arange(people) + 1, {})
 
 
+def is_record(table: pd.DataFrame, task: Task) -> bool:
+    """Participants' data have a column for all that a fit needs. Where most rows have no choice, those are forced."""
+    columns = {known_as(name, task): table[name] for name in table}
+    responses = [role for role in task.roles if role.response and role.name in columns]
+    if None in columns:
+        return bool(responses)
+    if not {"subject", "trial", *(role.name for role in task.roles if role.required)} <= columns.keys():
+        return False
+    return any(role.scale or role.once or columns[role.name].map(is_blank).mean() <= 0.5 for role in responses)
+
+
 def read_trials(design: Design, task: Task, layout: Layout | None) -> Design:
-    """Participants' data, if the table has responses or a layout; any other design stays as it is."""
+    """Participants' data, if the table holds them or has a layout; any other design stays as it is."""
     if design is None or callable(design):
         if layout not in (None, Layout()):
             raise ModelError("A layout describes a table of real trials, so it needs one as the `design`.")
         return design
-    if layout in (None, Layout()) and not isinstance(design, Data):
-        names = {known_as(name, task) for name in as_table(design, task)}
-        if not names & {role.name for role in task.roles if role.response}:
-            return design
+    if layout in (None, Layout()) and not isinstance(design, Data) and not is_record(as_table(design, task), task):
+        return design
     return read_data(design, task, layout)
-
-
-def as_simulated(table: pd.DataFrame, model: ModelSpec) -> Layout:
-    """Here every column of a parameter comes from the design, also one that is steady within a person."""
-    return Layout({name: name for name in ("block", *model.task.settable) if name in table})
 
 
 def with_set_by_design(model: ModelSpec, design: Design) -> ModelSpec:
@@ -155,7 +161,7 @@ def recover(
             fits[name] = {
                 other: fit(
                     rival,
-                    read_data(data, rival.task, as_simulated(data, rival)),
+                    read_data(data, rival.task),
                     seed=seed,
                     cluster=cluster,
                     **settings,

@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from graphs.core.errors import ModelError
+
 VERDICTS = ("reproduced", "partly", "not reproduced")
 
 
@@ -59,6 +61,16 @@ class Claim:
     note: str = ""
     caveat: str = ""
 
+    def __post_init__(self) -> None:
+        if not (isinstance(self.tolerance, Range) and isinstance(self.partly, Range | None)):
+            raise ModelError(f"Claim '{self.name}': give each range as zoo.above(x), zoo.below(x) or zoo.near(x, by).")
+
+    @property
+    def remarks(self) -> str:
+        failed = int(np.isnan(np.asarray(self.measured, float)).sum())
+        no_number = f"{failed} of {np.size(self.measured)} runs gave no number." if failed else ""
+        return " ".join(filter(None, (no_number, self.caveat, self.note)))
+
     @property
     def value(self) -> float:
         return float(np.mean(np.asarray(self.measured)))
@@ -85,7 +97,7 @@ def table(model: str, method: str, claims: Iterable[Claim]) -> pd.DataFrame:
             claim.verdict,
             "calibrated" if claim.calibrated else "predicted",
             method,
-            f"{claim.caveat} {claim.note}".strip(),
+            claim.remarks,
         )
         for claim in claims
     ]

@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from graphs.core.arrays import float64
-from graphs.drawing.sketch import sketches
+from graphs.drawing.panels import sketches
 from graphs.inference.infer import schemes
 from zoo.model import Model
 from zoo.tasks.priors import ParameterSpace

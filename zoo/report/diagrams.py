@@ -5,8 +5,8 @@ from pathlib import Path
 
 from graphs.core.files import writing_folder
 from graphs.drawing.difference import difference
+from graphs.drawing.panels import sketches
 from graphs.drawing.render import render
-from graphs.drawing.sketch import sketches
 from graphs.drawing.style import image_bytes
 from zoo.catalogue import EXAMPLES, MODELS, VARIANTS, load
 

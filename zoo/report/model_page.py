@@ -16,8 +16,9 @@ from matplotlib.figure import Figure as Canvas
 import graphs
 from graphs.core.errors import listing
 from graphs.declare.network import believed
+from graphs.drawing.panels import sketches
 from graphs.drawing.render import render
-from graphs.drawing.sketch import Sketch, sketches
+from graphs.drawing.sketch import Sketch
 from graphs.drawing.style import image_bytes
 from graphs.formats.sheets import to_csv
 from zoo.model import Model

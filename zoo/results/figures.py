@@ -11,6 +11,7 @@ import pandas as pd
 from jaxtyping import Float, Shaped
 
 from graphs.core.arrays import Array
+from graphs.core.errors import ModelError
 
 Column: TypeAlias = Array | pd.Series | Sequence[float] | Sequence[str]
 """One value for each place on the horizontal axis."""
@@ -25,6 +26,15 @@ class Layer:
     y: Column
     label: str = ""
     spread: Array | None = None
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.x) != 1 or np.shape(self.y)[:1] != np.shape(self.x):
+            raise ModelError(f"A layer needs a y for each x, not shapes {np.shape(self.x)} and {np.shape(self.y)}.")
+
+
+def check_list(what: str, entries: object, kind: type) -> None:
+    if not (isinstance(entries, Sequence) and all(isinstance(entry, kind) for entry in entries)):
+        raise ModelError(f"{what} are a list, even if there is only one, and each is a {kind.__name__}.")
 
 
 def line(x: Column, y: Column, label: str = "", spread: Array | None = None) -> Layer:
@@ -68,6 +78,9 @@ class Panel:
     """Names for the whole numbers on the vertical axis."""
     log: Literal["", "x", "y", "xy"] = ""
 
+    def __post_init__(self) -> None:
+        check_list("A panel's layers", self.layers, Layer)
+
 
 @dataclass(frozen=True)
 class Figure:
@@ -77,6 +90,9 @@ class Figure:
     caption: str
     panels: Sequence[Panel]
     columns: int = 3
+
+    def __post_init__(self) -> None:
+        check_list("A figure's panels", self.panels, Panel)
 
     def numbers(self) -> pd.DataFrame:
         parts = []

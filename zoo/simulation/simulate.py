@@ -21,8 +21,8 @@ from graphs.core.threads import on_all_cores
 from graphs.declare.parameters import Values
 from graphs.inference.problem import MOST_SEED
 from zoo.data.designs import Timetable, from_function, read_design
-from zoo.data.intake import forced
 from zoo.data.order import whole_trials
+from zoo.data.unscored import forced
 from zoo.tasks.roles import Columns
 from zoo.tasks.schedule import Design, DesignFunction, Schedule
 from zoo.tasks.spec import ModelSpec
@@ -128,18 +128,17 @@ class Simulation:
         for name in (name for name, is_faulty in faulty.items() if is_faulty):
             raise ModelError(
                 f"The simulation gave no valid probabilities in '{name}'. Either a table, a distribution or a policy "
-                "is not valid at these values, or what the agent saw is impossible under its beliefs."
+                "is not valid at these values (probabilities must sum to 1), or what the agent saw is impossible "
+                "under its beliefs."
             )
 
         found = ({} if schedule.blocks is None else {"block": schedule.blocks}) | dict(columns)
         for column in task.bound:
             if column.response and (column.node, column.step) in schedule.states:
-                found[forced(column.role)] = schedule.states[column.node, column.step] >= 0
-        found |= {
-            name: schedule.parameters[own]
-            for name, (own, _) in task.settable.items()
-            if name == own and own in schedule.parameters
-        }
+                found[forced(column.role.name)] = schedule.states[column.node, column.step] >= 0
+        for name in (name for name in task.settable if name in schedule.parameters):
+            found[name] = schedule.parameters[name]
+            found[forced(name)] = ~np.isnan(found[name])
         if schedule.present is not None:
             found["present"] = schedule.present & found.get("present", True)
         return {name: np.broadcast_to(column, (*column.shape[:-1], len(chosen))) for name, column in found.items()}

@@ -13,7 +13,7 @@ from jax.scipy.special import ndtr
 
 from graphs.core.arrays import Array, log, softmax
 from graphs.core.errors import ModelError, check_count
-from graphs.declare.parameters import Parameter, Reader, Setting
+from graphs.declare.parameters import Parameter, Reader, Setting, check_setting
 from graphs.inference.belief import Belief, Policy
 
 LAPSE = Parameter(0.01, (0, 1), "share of responses given at random", "ε")
@@ -107,6 +107,9 @@ class Rating:
             raise ModelError(f"A rating's scale is a pair, (low, high), not {self.scale!r}.")
         if self.bins is not None:
             check_count("bins", self.bins, 1001, least=2)
+        check_setting("noise", self.noise)
+        if not (self.noise is None or callable(self.noise) or self.noise > 0):
+            raise ModelError(f"A rating's `noise` is a standard deviation, so it must be positive, not {self.noise}.")
         if self.opening and self.each_step:
             raise ModelError("A rating is asked either at the `opening` or at `each_step`.")
 

@@ -16,7 +16,7 @@ from graphs.agents.records import Gaps
 from graphs.agents.setup import Setup
 from graphs.agents.world import PREFIX
 from graphs.core.arrays import Array
-from graphs.core.errors import ModelError
+from graphs.core.errors import ModelError, Named
 from graphs.declare.network import Network
 from graphs.declare.parameters import Parameter, Parameters, Reader, Values
 from zoo.tasks.columns import Column
@@ -98,14 +98,14 @@ class RuleMind(Mind):
             if column.node in seen and (column.step is None or column.step == context.step):
                 row[column.role.name] = column.coded(seen[column.node])
         is_complete = context.closing and (self.moves is None or context.step == context.steps - 1)
-        return self.rule.update(context.p, learned, row) if is_complete else learned, row
+        return self.rule.update(context.p, learned, Named(row)) if is_complete else learned, row
 
     def respond(self, context: Context, state: tuple[Any, Row], decision: str) -> Array | None:
         learned, row = state
         for column in self.columns:
             if column.node == decision and (column.step is None or column.step == context.step):
                 row = row if self.moves or context.stage else self.blank(context)
-                by_code = jnp.asarray(self.rule.predict(context.p, learned, row, column.role), float)
+                by_code = jnp.asarray(self.rule.predict(context.p, learned, Named(row), column.role), float)
                 if by_code.shape != (len(column.states),):
                     raise ModelError(
                         f"The rule must predict one probability for each of the {len(column.states)} codes of "

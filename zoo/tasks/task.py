@@ -61,7 +61,7 @@ class Task:
         trials: How many rows an agent has by default.
         design: A DataFrame, a file, or `design(rng, p, trials)` that gives one or a mapping of columns.
         until: For a decision, the options that end a trial. Its later rows are neither simulated nor expected.
-        blocks: Whether beliefs start afresh with each value in the data's column `block`.
+        blocks: Whether it runs in two blocks, so that a baseline may give each its own parameters.
         method: The method to simulate with; by default the mind's own.
         settings: The model's own schemes, by method.
         example: Evidence for `compare`, or a function from the declaration to it.
@@ -268,7 +268,8 @@ class Task:
         declared = self.declaration.parameters.declared
         single = {name: p for name, p in declared.items() if not (p.is_option or np.ndim(p.default))}
         world = self.agent.world.parameters.declared
-        own_side = {PREFIX + name: world[name] for name in self.setup.world.shared if name in single and name in world}
+        shared = (name for name in self.setup.world.shared if name not in ("lapse", "choice_precision"))
+        own_side = {PREFIX + name: world[name] for name in shared if name in single and name in world}
         return {name: (name, parameter) for name, parameter in (own_side | single).items()}
 
     @cached_property

@@ -18,7 +18,7 @@ from graphs.core.arrays import Array, normalise
 from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.learning import Counts
-from graphs.declare.parameters import Reader, Setting, Values
+from graphs.declare.parameters import Reader, Setting, Values, check_setting
 from graphs.inference.belief import Policy
 from graphs.inference.discrete.exact import Exact
 from graphs.inference.discrete.marginal import Marginal
@@ -46,6 +46,12 @@ class ActiveInference(Mind):
     scheme: Marginal = Marginal()  # noqa: RUF009  (immutable)
 
     batched: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        for name in ("action_precision", "policy_precision", "occam_window", "policy_prior"):
+            check_setting(name, getattr(self, name))
+        if not isinstance(self.habits, Counts | None):
+            raise ModelError(f"`habits` is graphs.Counts(...) or None, not {self.habits!r}.")
 
     def batch_sizes(self, beliefs: Blueprint) -> tuple[int, int]:
         return 32, 32
@@ -168,6 +174,8 @@ class ActiveInference(Mind):
             raise ModelError("`habits` start from the `policy_prior`, so they take no `prior` and no `over`.")
         if not (np.asarray(values(self.policy_precision)) > 0).all():
             raise ModelError("`policy_precision` must be positive.")
+        if not (np.asarray(values(self.action_precision)) >= 0).all():
+            raise ModelError("`action_precision` must not be negative or NaN.")
         if not (self.prior(beliefs, values) >= 0).all():
             raise ModelError("`policy_prior` must not be negative or NaN.")
 

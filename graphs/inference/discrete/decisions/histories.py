@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Int
@@ -12,6 +13,7 @@ from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Variable
 from graphs.inference.discrete.decisions.messages import NOTHING, Message, Sweeps, grouped
 from graphs.inference.discrete.decisions.stages import HISTORY, Stage
+from graphs.inference.discrete.sum_product import Factor
 
 DECIMALS = 10
 """Two beliefs are the same if their log probabilities agree to this many decimals."""
@@ -38,18 +40,27 @@ def same_belief(stage: Stage, entered: Message) -> Int[np.ndarray, "*remembered"
     return successor.reshape(shape)
 
 
+def count_histories(stage: Stage, before: Message, factors: Sequence[Factor]) -> int:
+    """How many a stage must sort, worked out before their beliefs are."""
+    sizes = dict(zip(before.scope, before.mass.shape, strict=False))
+    for factor in factors:
+        sizes |= dict(zip(factor.scope, factor.values.shape, strict=False))
+    return math.prod(sizes[variable] for variable in stage.remembered)
+
+
 def merge_histories(sweeps: Sweeps, most: int) -> None:
     """Fill in the successors of sweeps over one case. No stage may tell apart more than `most` histories."""
     stages, belief = sweeps.schedule.stages, NOTHING
     last = max((index for index, stage in enumerate(stages) if stage.history), default=-1)
     for index, stage in enumerate(stages[: last + 1]):
-        entered = sweeps.enter(index, belief, sweeps.uninformed(index))
+        factors = sweeps.uninformed(index)
+        if stage.history and count_histories(stage, belief, [*factors, *map(sweeps.factor, stage.families)]) > most:
+            raise ModelError(
+                f"The decision '{sweeps.schedule.blueprint.label(stage.choice)}' can recall over {most:,} "
+                "histories that lead to different beliefs. Use fewer steps, or let it see less."
+            )
+        entered = sweeps.enter(index, belief, factors)
         if stage.history:
-            if math.prod(entered.mass.shape[: len(stage.remembered)]) > most:
-                raise ModelError(
-                    f"The decision '{sweeps.schedule.blueprint.label(stage.choice)}' can recall over {most:,} "
-                    "histories that lead to different beliefs. Use fewer steps, or let it see less."
-                )
             sweeps.successors[index] = same_belief(stage, entered)
         belief = sweeps.remember(index, entered)
 
