@@ -21,7 +21,7 @@ from graphs.agents.protocol import Context
 from graphs.agents.records import Episode, Given, Intervention, Response, for_each_agent
 from graphs.agents.setup import Setup, mind_stream
 from graphs.agents.world import PREFIX, Moment, States, is_given
-from graphs.core.arrays import LONGEST_UNROLLED, Array, draw, normalise
+from graphs.core.arrays import LONGEST_UNROLLED, Array, draw, normalise, total
 from graphs.core.errors import ModelError, Named, listing, unknown
 from graphs.declare.parameters import Values, untraceable
 from graphs.inference.problem import at
@@ -107,8 +107,8 @@ class Step:
         if mind.batched and not (response and response.policy):
             return found
         # Traced numbers cannot raise an error, so a user's faulty ones become NaN, which is reported later.
-        is_sound = (found >= 0).all(0) & (abs(found.sum(0) - 1) < SUM_TOLERANCE)
-        return jnp.where(is_sound, found, np.nan)
+        mass = total(jnp.where(found < 0, np.nan, found), 0)
+        return jnp.where(abs(mass - 1) < SUM_TOLERANCE, found, np.nan)
 
     def is_asked(self, response: Response) -> Array:
         step = self.context.step
@@ -126,7 +126,7 @@ class Step:
         if response:
             if response.options != tuple(options):
                 options = np.array(response.options)
-                offered = normalise(offered[options])
+                offered = normalise(jnp.stack([offered[option] for option in options]))  # faster than a gather
             lapse = self.context.values(lambda p: p.lapse)
             offered = self.offered[response.column] = (1 - lapse) * offered + lapse / len(options)
         if self.sampler is None:

@@ -47,7 +47,8 @@ class Batch(NamedTuple):
 
     def responses(self, name: str, by_option: Array) -> tuple[Array, Array]:
         """A role's codes and a (..., row, option, job) array, in the rows that were answered."""
-        return self.codes[name][self.answered[name]], by_option[..., self.answered[name], :, :]
+        codes, rows = self.codes[name], self.answered[name]
+        return (codes, by_option) if len(rows) == len(codes) else (codes[rows], by_option[..., rows, :, :])
 
 
 class ResponseModel(NamedTuple):
@@ -92,9 +93,8 @@ class ResponseModel(NamedTuple):
             chosen = jnp.where(given, taken(own, codes), 1.0)
             total += jnp.log(chosen).sum(0)
             gradient += (taken(change, codes) / chosen).sum(1)
-            scaled = (change / jnp.sqrt(jnp.where(given[:, None] & (own != 0), own, 1.0))).reshape(
-                len(free), -1, free.shape[1]
-            )
+            scaled = change / jnp.sqrt(jnp.where(given[:, None] & (own != 0), own, 1.0))
+            scaled = scaled.reshape(len(free), -1, free.shape[1])
             information += jnp.einsum("arj,brj->abj", scaled, scaled)
         return total, gradient, information
 
