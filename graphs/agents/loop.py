@@ -108,7 +108,7 @@ class Step:
             return found
         # Traced numbers cannot raise an error, so a user's faulty ones become NaN, which is reported later.
         mass = total(jnp.where(found < 0, np.nan, found), 0)
-        return jnp.where(abs(mass - 1) < SUM_TOLERANCE, found, np.nan)
+        return jnp.where(jnp.abs(mass - 1) < SUM_TOLERANCE, found, np.nan)
 
     def is_asked(self, response: Response) -> Array:
         step = self.context.step
