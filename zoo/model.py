@@ -14,7 +14,7 @@ from graphs.core.display import Drawable
 from graphs.core.errors import ModelError, unknown
 from zoo.data.intake import Layout, read_data
 from zoo.fitting.fit import Fit, fit
-from zoo.fitting.likelihood import Likelihood, checked
+from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.recovery import synthetic_people
 from zoo.papers import claims
 from zoo.papers.paper import Paper
@@ -143,7 +143,12 @@ class Model(ModelSpec, Drawable):
         people = read_data(data, self.task, layout)
         likelihood = Likelihood(self, people, method, free=[])
         totals = likelihood.totals(np.zeros((0, len(people))), np.arange(len(people)))
-        return pd.Series(checked(totals), people.subjects)
+        if np.isnan(totals).all():
+            raise ModelError(
+                "The model gives no valid probabilities for anyone. Either those of a policy, a rule or a mind are "
+                "negative or do not sum to 1, or the data are impossible under its beliefs."
+            )
+        return pd.Series(totals, people.subjects)
 
     def reproduction(self, method: Any = None, seed: int = 0, full: bool = True) -> Reproduction:
         if self.paper is None:

@@ -17,7 +17,7 @@ from graphs.core.limits import check_memory
 from graphs.inference.problem import MOST_SEED
 from zoo.data.intake import Data
 from zoo.fitting.estimates import Estimates
-from zoo.fitting.likelihood import Likelihood, checked
+from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.optimiser import Objective, Optimum, maximise, solvable
 from zoo.simulation.cluster import distributed
 from zoo.tasks.priors import ParameterSpace
@@ -157,7 +157,7 @@ def fit(
         lambda *parts: np.concatenate(parts, -1), *(results[job] for job in range(len(jobs)))
     )
     table = estimates_table(
-        likelihood, people, optimum, checked(totals), uncertainty(likelihood.space, optimum.point, information)
+        likelihood, people, optimum, totals, uncertainty(likelihood.space, optimum.point, information)
     )
     points = np.full((len(likelihood.space), len(data)), np.nan)
     points[:, people] = optimum.point

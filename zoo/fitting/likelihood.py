@@ -109,16 +109,6 @@ def taken(by_option: Array, codes: Array) -> Array:
     return jnp.where(np.arange(by_option.shape[-2])[:, None] == codes[:, None], by_option, 0.0).sum(-2)
 
 
-def checked(totals: Array) -> Array:
-    """One person's NaN is marked in their row; everyone's points to the model."""
-    if np.isnan(totals).all():
-        raise ModelError(
-            "The model gives no valid probabilities for anyone. Either those of a policy, a rule or a mind are "
-            "negative or do not sum to 1, or the data are impossible under its beliefs."
-        )
-    return totals
-
-
 @compiled(0, 1)
 def _compiled(function: Callable, responses: ResponseModel, values: Values, free: Array, data: Batch) -> Any:
     return function(responses, values, free, data)
