@@ -367,3 +367,23 @@ def test_places_are_drawn_by_their_weights():
     counts = np.bincount(marginal.drawn_places(rng, np.tile(weights, (50_000, 1))), minlength=96)
     assert not counts[weights == 0].any()
     assert stats.chisquare(counts[weights > 0], 50_000 * weights[weights > 0] / weights.sum()).pvalue > 0.001
+
+
+def test_a_bank_without_its_first_rounds_is_one_that_never_had_them():
+    rng = np.random.default_rng(0)
+    whole, later = importance.Bank(rng, 2), importance.Bank(rng, 2)
+    for number, centre in enumerate((5.0, 1.0, 0.0)):
+        drawn = whole.propose(importance.StudentT(np.full(2, centre), np.eye(2)), 256 * (number + 1))
+        for bank in (whole, later) if number else (whole,):
+            bank.add(drawn, stats.norm.logpdf(drawn.points).sum(1))
+    close(whole.from_round(1).log_weights(0.0), later.log_weights(0.0))
+    assert abs(special.logsumexp(later.log_weights(0.0))) < 0.02
+
+
+def test_a_selection_says_when_a_population_ran_away(two_groups, monkeypatch):
+    def ever_more(self, guiding, leeway=1):
+        return np.arange(len(self.people)) < len(self.people) - 3 + len(self.uncovered_shares)
+
+    monkeypatch.setattr(population.Hierarchy, "uncovered", ever_more)
+    found = zoo.select(two_groups[1], {"stayer": stayer(), "again": stayer()})
+    assert sum("did not settle" in note for note in found.notes) == 2

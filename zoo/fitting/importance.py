@@ -165,6 +165,15 @@ class Bank:
         self.points = np.concatenate([self.points, points])
         self.logs = np.concatenate([self.logs, np.where(np.isfinite(logs), logs, -np.inf)])
 
+    def from_round(self, first: int) -> Bank:
+        """As if the earlier rounds had not been drawn. No proposal may be `fitted_to` the points."""
+        later = Bank(self.rng, self.points.shape[1])
+        edges = np.cumsum([count for _, count in self.proposals])[:-1]
+        rounds = zip(self.proposals, np.split(self.points, edges), np.split(self.logs, edges), strict=True)
+        for (proposal, _), points, logs in list(rounds)[first:]:
+            later.add(Round(proposal, points), logs)
+        return later
+
     def log_weights(self, log_prior: Weights | float) -> Weights:
         """They sum to the evidence."""
         return self.logs + log_prior - self.log_coverage

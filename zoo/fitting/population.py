@@ -5,6 +5,7 @@ deviations are Gaussian, with one SD a parameter.
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -52,6 +53,7 @@ LEEWAY = 2
 MARGIN = 1.2
 """What is reported are contrasts and squares of the coordinates, whose effective draws differ a little."""
 HOPELESS_DRAWS = 10
+STALE_WEIGHT = 0.05
 DRAWS_A_ROUND, MOST_DRAWS = 1024, 2**16
 
 
@@ -170,6 +172,8 @@ class Hierarchy:
         self.bank = Bank(generator(seed, "population"), self.coordinates.size)
         self.marginals, self.errors = np.zeros((2, len(self.people), 0))
         """(person, draw): each one's log marginal likelihood, and its error."""
+        self.uncovered_shares: list[float] = []
+        """Of the people, at each pass."""
 
     def joined(self, units: Units, banks: dict[int, Bank]) -> list[Person]:
         """A person with several sessions gets one bank for them all, which starts from those of each."""
@@ -217,12 +221,11 @@ class Hierarchy:
 
     def uncovered(self, guiding: Populations, leeway: float = 1) -> np.ndarray:
         """For each person, whether their bank or their site is not yet where these populations need it."""
-        return np.array(
-            [
-                not person.is_covered(person.log_weights(guiding), FIRST_POINTS / leeway, MOST_STRETCH * leeway)
-                for person in self.people
-            ]
-        )
+
+        def is_covered(person: Person) -> bool:
+            return person.is_covered(person.log_weights(guiding), FIRST_POINTS / leeway, MOST_STRETCH * leeway)
+
+        return ~np.array(list(on_all_cores(is_covered, self.people)))
 
     def warm_up(self) -> StudentT:
         """Until the sites and the population that they imply agree."""
@@ -288,8 +291,17 @@ class Hierarchy:
         return effective(self.weights) >= wanted and psis.pareto_shape(self.log_weights) < psis.UNRELIABLE_SHAPE
 
     def draw_until(self, wanted: float, most: int) -> None:
+        count = min(DRAWS_A_ROUND, 2 ** math.ceil(math.log2(4 * wanted)))
         while not self.is_stable(wanted) and len(self.bank) < most:
-            self.draw(self.next_proposal(), DRAWS_A_ROUND * max(1, len(self.bank) // (3 * DRAWS_A_ROUND)))
+            self.draw(self.next_proposal(), count * max(1, len(self.bank) // (3 * DRAWS_A_ROUND)))
+
+    def drop_stale_draws(self) -> None:
+        """The early rounds that the posterior has left. A refined person would be weighed under each of their draws."""
+        counts = [count for _, count in self.bank.proposals]
+        weight_so_far = self.weights.cumsum()[np.cumsum(counts) - 1]
+        if stale := int((weight_so_far < STALE_WEIGHT).sum()):
+            self.bank = self.bank.from_round(stale)
+            self.marginals, self.errors = self.marginals[:, -len(self.bank) :], self.errors[:, -len(self.bank) :]
 
     def run(self, enough: float, evidence_within: float = 0.0) -> None:
         """Until the errors of the population's bank and of the people's together leave `enough` effective draws.
@@ -303,9 +315,10 @@ class Hierarchy:
             self.draw_until(min(2 * enough, 10 * self.coordinates.size), len(self.bank) + 4 * DRAWS_A_ROUND)
             guiding = self.guiding()
             is_precise = self.log_evidence[1] < evidence_within
-            if is_precise and not self.uncovered(guiding, LEEWAY).any():
+            is_uncovered = self.uncovered(guiding, LEEWAY if is_precise else 1)
+            self.uncovered_shares.append(is_uncovered.mean())
+            if (is_precise and not is_uncovered.any()) or self.is_adrift:
                 break
-            is_uncovered = self.uncovered(guiding)
             if self.noise(self.bank.points).sum(0).max() < 1 / (2 * enough) and not is_uncovered.any():
                 self.draw_until(2 * enough, MOST_DRAWS)
                 if self.effective_draws(self.bank.points).min() >= enough:
@@ -318,10 +331,17 @@ class Hierarchy:
                 break
             people = [self.people[place] for place in chosen]
             self.refine(people, guiding, counts[chosen].tolist())
+            self.drop_stale_draws()
             self.marginals[chosen], self.errors[chosen] = self.evaluated(people, self.bank.points)
             self.bank.logs = self.marginals.sum(0)
-        if not self.is_too_noisy:
+        if not (self.is_too_noisy or self.is_adrift):
             self.draw_until(2 * enough, MOST_DRAWS)
+
+    @property
+    def is_adrift(self) -> bool:
+        """Whether the population outruns the banks: it leaves most behind, and more at each of two passes."""
+        last = self.uncovered_shares[-3:]
+        return len(last) == 3 and 0.5 < last[0] < last[1] < last[2]
 
     @property
     def is_too_noisy(self) -> bool:

@@ -62,6 +62,7 @@ class Evidence(NamedTuple):
     """The log probability of all responses, with every person and the population integrated out."""
     error: float
     people: pd.DataFrame
+    is_adrift: bool = False
 
 
 def assessed(
@@ -74,7 +75,7 @@ def assessed(
             units = units_of(data, condition=condition)
             within = SMALL_ERROR * np.sqrt(len(units.people))
             hierarchy = sampled(model, units, ENOUGH_FOR_QUICK, starts, seed, None, None, cluster, within)
-            evidence = Evidence(*hierarchy.log_evidence, evidence_table(hierarchy, units))
+            evidence = Evidence(*hierarchy.log_evidence, evidence_table(hierarchy, units), hierarchy.is_adrift)
             origins = hierarchy.best_points(BEST_POINTS)
     fitted = fit(
         model,
@@ -209,6 +210,11 @@ def rank(
     for name in fits:
         if name not in found:
             notes.append(f"'{name}' failed: its likelihood is not finite for some people, so it is not ranked.")
+        elif found[name].is_adrift:
+            notes.append(
+                f"The population of '{name}' kept moving to more extreme values, so its log evidence did not settle "
+                "and may be far too low. Fix a parameter that most people have at a bound."
+            )
         elif found[name].error > LARGEST_ERROR * np.sqrt(len(found[name].people)):
             notes.append(f"The log evidence of '{name}' is uncertain by {found[name].error:.2g} from sampling alone.")
     tests, failures = ratio_tests({name: fits[name] for name in found})
