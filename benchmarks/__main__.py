@@ -14,6 +14,7 @@ JOBS = {name: ("networks", "marginals", name) for name in NETWORKS} | {
     "steps": ("agents", "longer_trials"),
     "replay": ("agents", "replay"),
     "filters": ("filters", "volatility"),
+    "kalman": ("kalman", "linear_filters"),
     "fits": ("fits", "one_by_one"),
     "hierarchy": ("hierarchy", "rescorla_wagner"),
     "splitting": ("fits", "hierarchical"),

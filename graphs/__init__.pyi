@@ -11,6 +11,8 @@ from .agents.records import Episode as Episode
 from .agents.records import Intervention as Intervention
 from .agents.run import Run as Run
 from .agents.sample import sample as sample
+from .comparison.compare import compare as compare
+from .comparison.compare import convergence as convergence
 from .core.arrays import Array as Array
 from .core.errors import ModelError as ModelError
 from .declare.independence import independent as independent
@@ -22,6 +24,7 @@ from .declare.nodes import first as first
 from .declare.nodes import previous as previous
 from .declare.parameters import Parameter as Parameter
 from .declare.parameters import Reader as Reader
+from .declare.parameters import Setting as Setting
 from .declare.programs import StateSpace as StateSpace
 from .drawing import draw as draw
 from .drawing.trial import plot_trial as plot_trial
@@ -32,12 +35,15 @@ from .formats.pymdp import from_pymdp as from_pymdp
 from .formats.pymdp import to_pymdp as to_pymdp
 from .formats.spm.replay import replay as replay
 from .inference.belief import Belief as Belief
-from .inference.compare import compare as compare
-from .inference.compare import convergence as convergence
+from .inference.continuous.gaussian_belief import Moments as Moments
+from .inference.continuous.gaussian_filter import Gaussian as Gaussian
 from .inference.continuous.grid_filter import Grid as Grid
 from .inference.continuous.static_programs import Nuts as Nuts
+from .inference.discrete.circular import Circular as Circular
 from .inference.discrete.decisions.decide import decide as decide
 from .inference.discrete.exact import Exact as Exact
+from .inference.discrete.factor_graph import Factor as Factor
+from .inference.discrete.factor_graph import Solution as Solution
 from .inference.discrete.loopy import Loopy as Loopy
 from .inference.discrete.marginal import Marginal as Marginal
 from .inference.discrete.mean_field import MeanField as MeanField
@@ -46,3 +52,4 @@ from .inference.discrete.sampling import Importance as Importance
 from .inference.discrete.sampling import Particles as Particles
 from .inference.infer import infer as infer
 from .inference.posterior import Posterior as Posterior
+from .inference.scheme import Scheme as Scheme

@@ -64,7 +64,9 @@ def test_every_model_is_shown_and_compared(cli, name):
     assert {own["parameter"] for own in cli("show", name, "--json").json["parameters"]} >= set(
         zoo.load(name).free_parameters
     )
-    methods = cli("compare", name, "--set", "lapse=0.02", "--out", "errors.png", "--json").json
+    methods = cli(
+        "compare", name, "--set", "lapse=0.02", "--agents", 2, "--trials", 6, "--out", "errors.png", "--json"
+    ).json
     assert (methods[0]["method"], methods[0]["max_error"]) == ("exact", 0)
     assert max(own["max_error"] for own in methods) > 0
 

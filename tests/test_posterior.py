@@ -14,9 +14,11 @@ from support import close, coin_flippers, stayer
 import graphs
 import zoo
 from graphs import ModelError
-from zoo.fitting import importance, marginal, population
+from zoo.fitting import hierarchy, importance, marginal, population
 from zoo.fitting.fit import fit as fit_each
+from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.nesting import ratio_tests
+from zoo.fitting.selection import decisive_people
 
 GRID = np.linspace(-9, 9, 361)
 
@@ -387,3 +389,30 @@ def test_a_selection_says_when_a_population_ran_away(two_groups, monkeypatch):
     monkeypatch.setattr(population.Hierarchy, "uncovered", ever_more)
     found = zoo.select(two_groups[1], {"stayer": stayer(), "again": stayer()})
     assert sum("did not settle" in note for note in found.notes) == 2
+
+
+def test_a_lead_that_rests_on_one_person_names_them():
+    evidence = pd.DataFrame({"first": [30.0] + [-1.0] * 19, "second": 0.0}, [f"s{n}" for n in range(20)])
+    (note,) = decisive_people(evidence, evidence.sum())
+    assert "subject s0, without whom 'second' is ahead" in note
+    assert not decisive_people(abs(evidence), abs(evidence).sum())
+
+
+def test_a_mode_beyond_the_priors_is_found_if_the_population_reaches_it(monkeypatch):
+    centres = np.r_[0, np.linspace(-12, 12, 29)]
+
+    def totals(self, free, people):
+        logs = -((free[0] - centres[people]) ** 2) / 0.5
+        return np.logaddexp(logs, np.where(people == 0, 12 - (free[0] + 11) ** 2 / 0.1, -np.inf))
+
+    monkeypatch.setattr(Likelihood, "totals", totals)
+    fit = stayer().fit_group(coin_flippers(np.random.default_rng(0), 30, 4, 0.0)[1], quick=True)
+    close(special.logit(fit.estimates["win_stay"][0]), -11, 0.2)
+
+
+def test_a_pilot_leaves_the_evidence_as_it_is(monkeypatch):
+    data = coin_flippers(np.random.default_rng(0), 24, 12, 0.5)[1]
+    rivals = {"stayer": stayer(), "fixed": stayer().fix(win_stay=0.5)}
+    usual = zoo.select(data, rivals).table["log_evidence"]
+    monkeypatch.setattr(hierarchy, "PILOT_PEOPLE", 4)
+    close(zoo.select(data, rivals).table["log_evidence"], usual, 0.2)

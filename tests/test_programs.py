@@ -43,6 +43,7 @@ def kalman(readings, pushes):
     ("scheme", "tolerance"),
     [
         (graphs.Grid(), 1e-8),
+        (graphs.Grid(1200), 1e-8),
         *(
             (graphs.Particles(200_000, kind, threshold), 0.03)
             for kind, threshold in (("systematic", 0.5), ("stratified", 1), ("multinomial", 1))
@@ -63,7 +64,7 @@ def test_both_engines_agree_with_a_kalman_filter(scheme, tolerance):
 
 def test_an_outlier_collapses_the_particles_and_the_grid_follows_it():
     evidence = {"y": [0.0, 30.0]}
-    sampled, exact = graphs.infer(DRIFT, evidence, "particles"), graphs.infer(DRIFT, evidence)
+    sampled, exact = graphs.infer(DRIFT, evidence, "particles"), graphs.infer(DRIFT, evidence, cells=1200)
     assert sampled.collapsed
     assert "collapsed" in sampled.warnings[0]
     close(exact["x"].mean, kalman(evidence["y"], [0, 0])[0], 1e-6)
@@ -127,7 +128,7 @@ def test_a_vector_state_beside_a_discrete_one():
 
 def test_without_a_grid_compare_names_its_reference():
     def step(p, previous):
-        x = numpyro.deterministic("x", previous.x + numpyro.sample("noise", dist.Normal(0, 1)))
+        x = numpyro.deterministic("x", previous.x + numpyro.sample("noise", dist.Laplace(0, 1)))
         numpyro.sample("y", dist.Normal(x, 1))
 
     model = StateSpace(lambda p: numpyro.sample("x", dist.Normal(0, 1)), step, ["y"])

@@ -18,7 +18,14 @@ def test_each_variant_is_drawn_compared_and_simulated(cli, name):
     assert Path("graph.svg").stat().st_size > 1000
     assert (
         cli(
-            "compare", name, "--method", "exact", "--method", "particles" if "wash" in name else "loopy", "--json"
+            "compare",
+            name,
+            "--method",
+            "exact",
+            "--method",
+            "particles" if "wash" in name else "loopy",
+            "--example",
+            "--json",
         ).json[0]["max_error"]
         == 0
     )

@@ -6,6 +6,7 @@ from .papers.claims import Claim as Claim
 from .papers.claims import Range as Range
 from .papers.claims import above as above
 from .papers.claims import below as below
+from .papers.claims import covers as covers
 from .papers.claims import near as near
 from .papers.paper import Paper as Paper
 from .papers.reproduction import Reproduction as Reproduction
@@ -18,6 +19,7 @@ from .results.figures import mean_line as mean_line
 from .results.figures import points as points
 from .results.stored import read_fit as read_fit
 from .simulation.sweep import read_sweep as read_sweep
+from .studies import compare as compare
 from .studies import diff as diff
 from .studies import power as power
 from .studies import recover as recover

@@ -7,7 +7,7 @@ import pkgutil
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.metadata import entry_points
@@ -49,6 +49,9 @@ EXAMPLES = {
     "bandit": ("zoo.examples.bandit:model", "A Bayesian learner in a two-armed bandit"),
     "hint": ("zoo.examples.hint:model", "Explore or exploit: asking for a hint before choosing a slot machine"),
     "oddball": ("zoo.examples.oddball:model", "Mismatch responses on two levels: tones within sequences"),
+    "circular": ("zoo.examples.circular:model", "Circular inference: evidence that is counted again"),
+    "restless": ("zoo.examples.restless:model", "A Kalman learner in a four-armed restless bandit"),
+    "hallucinations": ("zoo.examples.hallucinations:model", "Conditioned hallucinations: hearing what is expected"),
 }
 BASELINES = {
     "chance": ("zoo.models.baselines.chance:model", "Every response is equally likely"),
@@ -105,6 +108,7 @@ def find(model: Any) -> tuple[str, Model | Baseline]:
 
     found, name, source = model, "model", None
     origin: str | Path | None = None
+    schemes: Sequence[Any] = ()
     if isinstance(model, str | os.PathLike):
         name, known = os.fspath(model), MODELS | VARIANTS | EXAMPLES | BASELINES
         known = known if name in known else entries()
@@ -117,10 +121,13 @@ def find(model: Any) -> tuple[str, Model | Baseline]:
             check_name(name)
             path = Path(name)
             origin = path.absolute()
-            found, name, source = _from_file(path), path.stem, path if path.suffix.lower() == ".py" else None
+            (found, schemes), name = _from_file(path), path.stem
+            source = path if path.suffix.lower() == ".py" else None
     if isinstance(found, LearningRule):
         return name, Baseline(lambda task: found, origin=origin)
     made = found if isinstance(found, Baseline) else Model.of(found, name, source)
+    if schemes and isinstance(made, Model):
+        made = replace(made, offered=(*schemes, *made.offered))
     return name, made if origin is None else replace(made, origin=origin)
 
 
@@ -181,16 +188,17 @@ def as_models(given: Any, adjust: Callable[[int, Model], Model] | None = None, t
     return [opened[place] for place in range(len(found))]
 
 
-def _from_file(path: Path) -> Any:
+def _from_file(path: Path) -> tuple[Any, Sequence[Any]]:
+    """The model, and the schemes that a Python file declares beside it."""
     if path.suffix.lower() == ".py":
         return _from_python(path)
     if path.suffix.lower() == ".mat":
         from graphs.formats.spm.replay import read as read_struct
 
-        return read_struct(path)
+        return read_struct(path), ()
     from graphs.formats.networks import read
 
-    return read(path)
+    return read(path), ()
 
 
 @contextmanager
@@ -203,8 +211,9 @@ def beside(path: Path) -> Iterator[None]:
         sys.path.remove(folder)
 
 
-def _from_python(path: Path) -> Any:
+def _from_python(path: Path) -> tuple[Any, Sequence[Any]]:
     from graphs.agents.agent import Level
+    from graphs.inference.methods import as_scheme, is_users
     from zoo.model import Model, is_declaration
     from zoo.tasks.rules import Baseline, LearningRule
 
@@ -219,12 +228,14 @@ def _from_python(path: Path) -> Any:
             raise _at_line(error, path) from None
         except Exception as error:
             raise _at_line(error, path) from None
+        # An instance comes after its class, and so takes its place.
+        schemes = [as_scheme(own) for own in defined.values() if is_users(own) and "name" in dir(own)]
         if "model" in defined:
             if not (is_declaration(model := defined["model"]) or isinstance(model, Model | Baseline | LearningRule)):
                 raise ModelError(
                     f"Its `model` must be a model, a task, a graph or a learning rule, not {type(model).__name__}."
                 )
-            return model
+            return model, schemes
         candidates = [name for name, value in defined.items() if isinstance(value, Model) or is_declaration(value)]
         candidates = [name for name in candidates if not isinstance(defined[name], Level)]
         candidates = [
@@ -232,7 +243,7 @@ def _from_python(path: Path) -> Any:
         ] or candidates
         if len(candidates) != 1:
             raise ModelError(f"It declares {len(candidates)} models. Assign the one to use to the name `model`.")
-        return defined[candidates[0]]
+        return defined[candidates[0]], schemes
 
 
 def blame_user_file(error: Exception) -> ModelError | None:

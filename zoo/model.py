@@ -188,8 +188,8 @@ class Model(ModelSpec, Drawable):
 
     def log_likelihood(self, data: Any, layout: Any = None, method: Any = None) -> pd.Series:
         """Of each person's responses, at the model's present values."""
-        ((model, people),) = read_for([self], data, layout)
-        likelihood = Likelihood(model, people, method, free=[])
+        ((model, people),) = read_for([self.with_method(method)], data, layout)
+        likelihood = Likelihood(model, people, free=[])
         totals = likelihood.totals(np.zeros((0, len(people))), np.arange(len(people)))
         if np.isnan(np.asarray(totals)).all():
             raise ModelError(

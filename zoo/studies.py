@@ -15,6 +15,7 @@ from zoo.fitting import recovery, selection
 from zoo.fitting.fit import Fit
 from zoo.model import Model
 from zoo.results.records import RECORD, describe, jsonable, read_record
+from zoo.simulation import compare as comparing
 from zoo.simulation import diff as difference
 from zoo.simulation import sweep as sweeping
 
@@ -28,6 +29,11 @@ def sweep(model: Any, *arguments: Any, **settings: Any) -> sweeping.Sweep:
 def diff(old: Any, new: Any, **settings: Any) -> difference.Difference:
     first, second = as_models([old, new])
     return difference.diff(first, second, **settings)
+
+
+@functools.wraps(comparing.compare)
+def compare(model: Any, *arguments: Any, **settings: Any) -> comparing.MethodComparison:
+    return comparing.compare(as_models([model])[0], *arguments, **settings)
 
 
 @functools.wraps(recovery.recover)
@@ -60,6 +66,8 @@ def rebuilt(described: Mapping[str, Any], folder: Path) -> Model:
     has_own_task = host is None and described["task"] != "default"
     model = load(folder / origin if Path(origin).suffix else origin, described["task"] if has_own_task else None, host)
     model = model.with_values(**described["options"])
+    if "method" in described:
+        model = model.with_values(method=described["method"], **described["method_settings"])
     known = model.parameters.values
     changed = {name: value for name, value in described["values"].items() if jsonable(known.get(name)) != value}
     return model.with_values(**changed).named(described["name"])
@@ -83,7 +91,11 @@ def repeat_fit(folder: str | os.PathLike[str], *, model: Any = None, data: Any =
     data = [os.path.normpath(Path(folder).resolve() / source) for source in record["sources"]] if data is None else data
 
     layout = Layout.of(record.get("layout", {}), Path(folder))
-    settings = {name: value for name, value in settings.items() if name not in ("priors", "chains", "warmup")}
+    settings = {
+        name: value
+        for name, value in settings.items()
+        if name not in ("priors", "chains", "warmup", "covariate_scales")
+    }
     settings["priors"] = settings.pop("given_priors", None)
     if "hierarchical" in estimate:
         found = fitted.fit_group(data, layout, quick=estimate.startswith("quick"), **settings)

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from graphs.agents.lookahead import Lookahead, is_immediate, plan_of
@@ -14,9 +13,10 @@ from graphs.agents.protocol import Context, Seen
 from graphs.agents.records import for_each_agent
 from graphs.core.arrays import Array, at, softmax
 from graphs.core.errors import ModelError
-from graphs.declare.blueprint import Blueprint
+from graphs.declare.blueprint import Blueprint, Variable
 from graphs.declare.parameters import Parameter, Setting, check_setting
 from graphs.inference.belief import Policy
+from graphs.inference.discrete.decisions.messages import divided
 from graphs.inference.discrete.exact import Exact
 
 CHOICE_PRECISION = Parameter(1.0, (0.01, 20), "how reliably the better option is chosen", "β", free=True, log=True)
@@ -35,7 +35,8 @@ class ExpectedUtility(Observer):
     """Each option is chosen by a softmax of its expected utility, with all later decisions made optimally.
 
     A decision knows only what it `sees` and recalls, and what earlier trials taught. Tables learn from all that is
-    observed, the consequences of decisions too.
+    observed, the consequences of decisions too. Under an approximate scheme the present beliefs are the scheme's, and
+    later decisions are still taken to be optimal.
 
     Args:
         precision: The softmax's inverse temperature; by default the parameter `choice_precision`.
@@ -58,11 +59,6 @@ class ExpectedUtility(Observer):
 
     def begin(self, context: Context, state: dict[str, Array]) -> Deliberation:
         filtered = super().begin(context, state)
-        if not (isinstance(context.scheme, Exact) or plan_of(context).schedule.immediate):
-            raise ModelError(
-                f"Under '{context.scheme.name}' each decision must be paid in its own step, and change nothing that "
-                "another knows or earns. These decisions look ahead, so use the method 'exact'."
-            )
         context.constants["lookahead"] = Lookahead(context)
         return Deliberation(filtered, {}, {}, {})
 
@@ -70,21 +66,23 @@ class ExpectedUtility(Observer):
         if not context.closing:
             return state._replace(seen=dict(seen))
         known = {}
-        if isinstance(context.scheme, Exact) and context.steps > 1:
+        if plans_ahead(context) and context.steps > 1:
             known = context.constants["lookahead"].close(context, state.known, state.previous, seen)
         filtered = super().observe(context, state.filtered, seen)
-        return Deliberation(filtered, *for_each_agent((known, dict(seen), {}), context.agents))
+        return Deliberation(filtered, *for_each_agent((known, dict(seen), {}), context.agents, context.xp))
 
     def respond(self, context: Context, state: Deliberation, decision: str) -> Array:
         beliefs: Blueprint = context.beliefs
         for parent in beliefs[decision].rule_at(0 if context.first else 1).parents:
             if not parent.lag and parent.name not in state.seen:
                 raise ModelError(f"The decision '{decision}' sees '{parent.name}', which in the world comes after it.")
-        if isinstance(context.scheme, Exact):
+        evidence = (*state.filtered.evidence, state.seen)
+        if plans_ahead(context):
+            tilts = {} if context.scheme.is_exact else departures(context, decision, evidence)
             lookahead = context.constants["lookahead"]
-            utilities = lookahead.utilities(context, decision, state.known, state.previous, state.seen)
+            utilities = lookahead.utilities(context, decision, state.known, state.previous, state.seen, tilts)
         else:
-            utilities = approximate_utilities(context, decision, (*state.filtered.evidence, state.seen))
+            utilities = approximate_utilities(context, decision, evidence)
         context.record(f"utility_{decision}", utilities)
         precision = context.values((lambda p: p.choice_precision) if self.precision is None else self.precision)
         return softmax(precision * utilities)
@@ -99,11 +97,34 @@ class ExpectedUtility(Observer):
         return [*super().reported(beliefs), *(f"utility_{node.name}" for node in beliefs.of_kind("decision"))]
 
 
+def plans_ahead(context: Context) -> bool:
+    """Whether the options are valued by backward induction, and not by the scheme alone."""
+    return context.scheme.is_exact or not plan_of(context).schedule.immediate
+
+
+def knowledge(context: Context, decision: str, evidence: Sequence[Seen]) -> tuple[int, list[dict[str, Any]]]:
+    """A decision's stage, and for each step so far what the decision knows of it."""
+    schedule = plan_of(context, whole=True).schedule
+    index = next(index for index in schedule.open if schedule.stages[index].choice == (decision, context.step))
+    known: list[dict[str, Any]] = [{} for _ in evidence]
+    for name, when in schedule.known_at(index):
+        known[when][name] = evidence[when][name]
+    return index, known
+
+
+def departures(context: Context, decision: str, evidence: Sequence[Seen]) -> dict[Variable, Array]:
+    """For each chance variable, the ratio of the scheme's belief to the exact one, on what the decision knows."""
+    problem = replace(problem_so_far(context, knowledge(context, decision, evidence)[1]), steps=context.step + 1)
+    own, exact = (scheme.solve(problem).marginals for scheme in (context.method, Exact()))
+    ratios = {node.name: divided(own[node.name], exact[node.name]) for node in problem.blueprint.of_kind("chance")}
+    return {(name, step): ratio for name, series in ratios.items() for step, ratio in enumerate(series)}
+
+
 def approximate_utilities(context: Context, decision: str, evidence: Sequence[Seen]) -> Array:
     """(option, agent): the scheme's own beliefs, on what the decision knows and with each option in turn."""
     blueprint, step = widened(context.beliefs), context.step
     schedule = plan_of(context, whole=True).schedule
-    index = next(index for index in schedule.open if schedule.stages[index].choice == (decision, step))
+    index, known = knowledge(context, decision, evidence)
     group = schedule.group_of(index)
     paid = [
         family
@@ -112,15 +133,12 @@ def approximate_utilities(context: Context, decision: str, evidence: Sequence[Se
     ]
     keys = tuple(family.key for family in paid)
 
-    known: list[dict[str, Any]] = [{} for _ in evidence]
-    for name, when in schedule.known_at(index):
-        known[when][name] = evidence[when][name]
     utilities = []
     for option in range(blueprint.sizes[decision]):
         known[step][decision] = np.full(1, option)
         problem = problem_so_far(context, known)
         problem = replace(problem, steps=step + 1)
-        joints = context.scheme.solve(problem, keys).families
+        joints = context.method.solve(problem, keys).families
         terms = (joints[family.key][-1] * at(problem.tables[family.key], step) for family in paid)
-        utilities.append(sum((term.sum(tuple(range(term.ndim - 1))) for term in terms), jnp.zeros(context.agents)))
-    return jnp.stack(utilities)
+        utilities.append(sum((term.sum(tuple(range(term.ndim - 1))) for term in terms), np.zeros(context.agents)))
+    return context.xp.stack(utilities)

@@ -12,17 +12,23 @@ from graphs.agents.noise import key_from
 from graphs.agents.protocol import Context, Mind, Seen
 from graphs.agents.records import Given
 from graphs.core.arrays import Array
+from graphs.core.errors import UnsettledError
 from graphs.declare.parameters import Reader
 from graphs.declare.programs import Dynamics
 from graphs.inference.belief import Policy
+from graphs.inference.continuous.axes import dimensions
 from graphs.inference.continuous.belief import Update
-from graphs.inference.continuous.grid_filter import Grid, Span, dimensions, has_grid
+from graphs.inference.continuous.gaussian_filter import Gaussian, GaussianFilter
+from graphs.inference.continuous.gaussian_step import is_linear
+from graphs.inference.continuous.grid_filter import Grid, GridFilter, Span, cells_along, even_axes
 from graphs.inference.continuous.particle_filter import ParticleFilter
-from graphs.inference.continuous.state_space import LEAST_REACH, REACH_IN_SDS, make_filter
+from graphs.inference.continuous.state_space import engine_for, filters
 from graphs.inference.discrete.sampling import Particles
 from graphs.inference.resampling import FEW_PARTICLES
 
 MOST_AT_EDGE = 1e-4
+REACH_IN_SDS, LEAST_REACH = 5.5, 1e-6
+MOST_UNSETTLED = 0.1
 PILOT = Particles(500)
 CELLS_BY_DIMENSIONS = {1: 400, 2: 40}
 """Fewer than a single query uses, since a fit runs the filter thousands of times."""
@@ -38,7 +44,18 @@ def is_settled(update: Update) -> Array:
     health = update.health
     if "ess" in health:
         return jnp.minimum(health["ess"], health["distinct"]) >= FEW_PARTICLES
+    if "edge_mass" not in health:
+        return health.get("converged", jnp.ones((), bool))
     return (health["edge_mass"] < MOST_AT_EDGE) & ~health["coarse"]
+
+
+def refuse_unsettled(scheme: Any, settled: Array) -> None:
+    """An agent's grid cannot be refined while it runs, so `exact` refuses a run on which it is often in doubt."""
+    if isinstance(scheme, Grid) and (share := 1 - np.mean(settled)) > MOST_UNSETTLED:
+        raise UnsettledError(
+            f"'exact' cannot settle on this model: its grid is too coarse or too short on {share:.0%} of trials. Give "
+            "it more `cells` or another `span`, or use the method 'gaussian' or 'particles'."
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +68,13 @@ class FilterPolicy(Mind):
     span: Callable[[Reader], Span] | None = None
 
     def methods(self, beliefs: Dynamics) -> Mapping[str, Any]:
-        grid = {"exact": Grid(CELLS_BY_DIMENSIONS.get(dimensions(beliefs.state)))} if has_grid(beliefs) else {}
-        return {"particles": Particles, **grid}
+        """Particles come first, unless the Kalman filter is exact."""
+        suitable = filters(beliefs)
+        first = "exact" if is_linear(beliefs, beliefs.example) else "particles"
+        return {first: suitable[first]} | suitable
 
     def batch_sizes(self, beliefs: Dynamics) -> tuple[int, int]:
-        return 50, 4
+        return (256, 64) if is_linear(beliefs, beliefs.example) else (50, 4)
 
     def controls(self, context: Context, option: Array | int) -> dict[str, Array]:
         inputs = {name: series[0, 0] for name, series in context.inputs.items() if name in context.beliefs.controls}
@@ -63,7 +82,14 @@ class FilterPolicy(Mind):
 
     def make_engine(self, context: Context, span: Span | None) -> Any:
         settings = [self.controls(context, option) for option in range(max(len(self.options), 1))]
-        return make_filter(context.beliefs, context.scheme, context.values, span, settings)
+        dynamics, values = context.beliefs, context.values
+        scheme = engine_for(dynamics, context.scheme, values)
+        if isinstance(scheme, Gaussian):
+            return GaussianFilter(dynamics, scheme, values, settings if self.control in context.gaps else ())
+        if isinstance(scheme, Particles):
+            return ParticleFilter(dynamics, scheme, values)
+        count = cells_along(Grid(scheme.cells or CELLS_BY_DIMENSIONS.get(dimensions(dynamics.state))), dynamics.state)
+        return GridFilter(dynamics, values, even_axes(dynamics.state, count, span or {}), settings)
 
     def engine(self, context: Context) -> Any:
         if "engine" not in context.constants:
@@ -72,9 +98,11 @@ class FilterPolicy(Mind):
 
     def prepare(self, context: Context, given: Given) -> Prepared:
         span = None
-        if isinstance(context.scheme, Grid):
+        if isinstance(engine_for(context.beliefs, context.scheme, context.values), Grid):
             span = self.span(context.p) if self.span else self.pilot_span(context, given)
-        return Prepared(span, None if context.varies else self.make_engine(context, span))
+        read = {*context.beliefs.controls, *context.beliefs.parameters_read(context.values)}
+        is_steady = isinstance(context.scheme, Grid | Particles) and read.isdisjoint(context.varies)
+        return Prepared(span, None if context.varies and not is_steady else self.make_engine(context, span))
 
     def pilot_span(self, context: Context, given: Given) -> Span:
         """Where a small particle filter finds the state, on the readings that are given, with room to spare.

@@ -23,7 +23,8 @@ from graphs.inference.evidence import read_evidence
 from graphs.inference.infer import schemes
 from graphs.inference.methods import choose
 from graphs.inference.posterior import NetworkPosterior
-from graphs.inference.problem import Beliefs, Scheme
+from graphs.inference.problem import Beliefs
+from graphs.inference.scheme import Scheme
 
 OBSERVER = Observer()
 
@@ -49,6 +50,10 @@ def learn(
     if not isinstance(trials, pd.DataFrame) or trials.empty:
         raise ModelError("Give the trials as a DataFrame with one row a trial and one column an observation.")
     evidence = read_evidence(network, trials, steps)
+    if evidence.soft:
+        raise ModelError(f"`learn` takes no soft evidence. Declare a signal below '{min(evidence.soft)}' instead.")
+    if not scheme.traceable:
+        raise ModelError(f"`learn` cannot use '{scheme.name}', which is random. Use 'exact'.")
     shape = (evidence.steps, len(trials))
     states = {name: np.broadcast_to(series, shape).T[..., None] for name, series in evidence.series.items()}
     given = Given(np.zeros((len(trials), evidence.steps, 1), bool), states)

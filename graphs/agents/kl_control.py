@@ -1,11 +1,11 @@
 """A mind that plays rounds by KL control, and carries what it has learned from one to the next."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Float
 
 from graphs.agents.memory import initial_memory, memories, memory_axes, present_tables, widened
 from graphs.agents.protocol import Axes, Context, Mind, Seen, applied
@@ -13,11 +13,15 @@ from graphs.agents.regressors import record_for_trial, regressor_names
 from graphs.core.arrays import Array, Numeric, normalise, one_hot, stack
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Blueprint
+from graphs.declare.nodes import Node, Rule, as_parents
 from graphs.declare.parameters import Setting, Values
 from graphs.inference.belief import Policy
-from graphs.inference.discrete.exact import Exact
 from graphs.inference.discrete.optimistic import Choice, Optimistic, Round, roles
+from graphs.inference.methods import network_schemes
 from graphs.inference.problem import Problem
+from graphs.inference.scheme import Scheme
+
+HIDDEN = "(hidden)"
 
 
 class Play(NamedTuple):
@@ -30,6 +34,16 @@ class Play(NamedTuple):
     """With `belief` and `precision`, what the outcome left."""
     belief: Array | None = None
     precision: Array | None = None
+
+
+def hidden_joint(scheme: Scheme, problem: Problem) -> Float[Array, "hidden case"]:
+    """A scheme's belief about the joint state of the hidden nodes, asked for as the family of a further utility."""
+    blueprint = problem.blueprint
+    if HIDDEN not in blueprint.cache:
+        query = Node(HIDDEN, "utility", Rule(parents=as_parents(roles(blueprint)[0])))
+        blueprint.cache[HIDDEN] = Blueprint({**blueprint.nodes, HIDDEN: query})
+    joint = scheme.solve(replace(problem, blueprint=blueprint.cache[HIDDEN]), (HIDDEN,)).families[HIDDEN]
+    return normalise(joint.reshape(-1, joint.shape[-1]))
 
 
 def by_node(game: Round, belief: Array) -> dict[str, Array]:
@@ -49,8 +63,9 @@ def by_moment(game: Round, *beliefs: Array) -> dict[str, Array]:
 class KLControl(Mind):
     """Chooses the action whose predicted outcomes diverge least from its goals, a softmax of the utilities.
 
-    Precision has a gamma prior with this `shape` and `rate`. Under the method `exact` the beliefs lose their
-    optimism. Learning uses the exact posterior unless `carry_optimism` is set. The last three settings are options.
+    Precision has a gamma prior with this `shape` and `rate`. Learning uses the exact posterior unless
+    `carry_optimism` is set. Any other method than `optimistic` gives the beliefs, also for learning, and they lose
+    their optimism. The last three settings are options.
     """
 
     shape: Setting = 8.0
@@ -64,7 +79,7 @@ class KLControl(Mind):
         return 32, 32
 
     def methods(self, beliefs: Blueprint) -> Mapping[str, Any]:
-        return {"optimistic": Optimistic, "exact": Exact}
+        return {"optimistic": Optimistic} | network_schemes(beliefs)
 
     def schemes(self, values: Values) -> Mapping[str, Any]:
         shape, rate = (values(setting).item() for setting in (self.shape, self.rate))
@@ -80,7 +95,7 @@ class KLControl(Mind):
 
     def setting(self, context: Context, name: str) -> Setting:
         """The scheme's, if it has one, and else the mind's own."""
-        chosen = getattr(context.scheme, name, None)
+        chosen = getattr(context.scheme, name) if isinstance(context.scheme, Optimistic) else None
         return getattr(self, name) if chosen is None else chosen
 
     def iteration(self, context: Context) -> tuple[Numeric, Numeric, int, float]:
@@ -97,13 +112,17 @@ class KLControl(Mind):
     def observe(self, context: Context, state: Play, seen: Seen) -> Play:
         beliefs = widened(context.beliefs)
         masks = {name: one_hot(seen[name], size) for name, size in beliefs.sizes.items() if name in seen}
+        if state.game is None:
+            context.constants["tables"] = present_tables(
+                beliefs, context.values, context.inputs, state.memory, context.xp
+            )
+        problem = Problem(beliefs, 1, context.constants["tables"], {name: mask[None] for name, mask in masks.items()})
+        inferred = None if isinstance(context.scheme, Optimistic) else hidden_joint(context.method, problem)
         if state.game is None or state.choice is None:
-            tables = present_tables(beliefs, context.values, context.inputs, state.memory)
-            problem = Problem(beliefs, 1, tables, {name: mask[None] for name, mask in masks.items()})
-            game = Round(problem, context.values.option(self.setting(context, "goals_follow_belief")))
+            game = Round(problem, context.values.option(self.setting(context, "goals_follow_belief")), inferred)
             return Play(state.memory, game, game.deliberate(*self.iteration(context)))
         allowed = state.game.allowed(masks)
-        belief, precision = state.game.reconsider(state.choice, allowed, *self.iteration(context))
+        belief, precision = state.game.reconsider(state.choice, allowed, *self.iteration(context), inferred)
         return state._replace(allowed=allowed, belief=belief, precision=precision)
 
     def respond(self, context: Context, state: Play, decision: str) -> Array:
@@ -120,8 +139,9 @@ class KLControl(Mind):
         assert game and choice and allowed is not None and after is not None
         routes = game.likelihood * allowed
         exact = normalise(game.prior * routes.sum((1, 2)))
-        kept = after if context.values.option(self.carry_optimism) else exact
-        joint = kept[:, None, None] * routes / jnp.maximum(routes.sum((1, 2), keepdims=True), 1e-300)
+        is_checked = isinstance(context.scheme, Optimistic) and not context.values.option(self.carry_optimism)
+        kept = exact if is_checked else after
+        joint = kept[:, None, None] * routes / context.xp.maximum(routes.sum((1, 2), keepdims=True), 1e-300)
         scopes = {family.key: family.scope for family in game.blueprint.slice(0)}
         memory = {
             key: learner.updated(

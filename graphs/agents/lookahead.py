@@ -8,13 +8,12 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from graphs.agents.memory import widened
 from graphs.agents.protocol import Context, Seen
-from graphs.core.arrays import Array, at, one_hot, peak
+from graphs.core.arrays import Array, at, normalise, one_hot, peak
 from graphs.core.errors import ModelError
 from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint, Family, Variable
@@ -22,13 +21,14 @@ from graphs.declare.support import support
 from graphs.inference.discrete.decisions.binning import Bins, binned, count_bins
 from graphs.inference.discrete.decisions.histories import merge_histories
 from graphs.inference.discrete.decisions.induction import Induction
-from graphs.inference.discrete.decisions.messages import NOTHING, Message, Sweeps
+from graphs.inference.discrete.decisions.messages import NOTHING, Message, Sweeps, divided
 from graphs.inference.discrete.decisions.stages import Schedule
-from graphs.inference.discrete.sum_product import Factor
+from graphs.inference.discrete.sum_product import Factor, spread
 
 MOST_STEPS = 200
 MOST_POLICIES = 4096
 MOST_HISTORIES = 250_000
+FITTING_ROUNDS = 4
 MOST_BINS = 400
 MOST_BINNED_CELLS = 40_000
 
@@ -97,6 +97,22 @@ def planned(blueprint: Blueprint, context: Context, parameters_change: bool) -> 
     return Plan(schedule, False, bins, sweeps.successors, supports)
 
 
+def tilted(belief: Message, tilts: Mapping[Variable, Float[Array, " state agent"]]) -> Message:
+    """The nearest joint whose marginals are the belief's times these ratios, by iterative proportional fitting."""
+    axes = range(len(belief.scope))
+
+    def marginal(mass: Array, axis: int) -> Array:
+        return normalise(mass.sum(tuple(other for other in axes if other != axis)))
+
+    moved = {axis: tilts[variable] for axis, variable in enumerate(belief.scope) if variable in tilts}
+    targets = {axis: normalise(marginal(belief.mass, axis) * ratio) for axis, ratio in moved.items()}
+    mass = belief.mass
+    for _ in range(FITTING_ROUNDS if len(targets) > 1 else 1):
+        for axis, target in targets.items():
+            mass = mass * spread(divided(target, marginal(mass, axis)), axis, len(axes))
+    return belief._replace(mass=mass)
+
+
 class Lookahead:
     """One trial's plan, with the optimal policies at this trial's tables."""
 
@@ -136,8 +152,8 @@ class Lookahead:
             return table
         series = {name: value[None] for name, value in inputs.items()}
         logs = tables.log_likelihood(blueprint, family.node, family.rule, values, series, reading[None])[0]
-        likelihood = jnp.exp(logs - peak(logs, tuple(range(len(family.scope)))))
-        return jnp.where(jnp.isnan(reading), table, likelihood[..., None, :] * interval)
+        likelihood = self.context.xp.exp(logs - peak(logs, tuple(range(len(family.scope)))))
+        return self.context.xp.where(self.context.xp.isnan(reading), table, likelihood[..., None, :] * interval)
 
     def stages_of(self, context: Context) -> list[int]:
         step = (0 if context.first else 1) if self.plan.is_template else context.step
@@ -184,17 +200,23 @@ class Lookahead:
         return {name: self.belief(context, name, known, previous, seen, last).mass for name in repeating}
 
     def utilities(
-        self, context: Context, name: str, known: Mapping[str, Array], previous: Seen, seen: Seen
+        self,
+        context: Context,
+        name: str,
+        known: Mapping[str, Array],
+        previous: Seen,
+        seen: Seen,
+        tilts: Mapping[Variable, Array],
     ) -> Float[Array, "option agent"]:
-        """What each option is expected to earn from here on, of all that it can affect."""
+        """What each option is expected to earn from here on, of all that it can affect. See `tilted`."""
         stages = self.schedule.stages
         index = next(i for i in self.stages_of(context) if stages[i].decision and stages[i].choice[0] == name)
         solved = Induction(self.sweeps(context, {}), MOST_POLICIES) if self.plan.is_template else self.solved
-        belief = self.belief(context, name, known, previous, seen, index)
+        belief = tilted(self.belief(context, name, known, previous, seen, index), tilts)
         mass, value = solved.sweeps.options(stages[index], belief, solved.after(index), ())
 
         is_sound = mass.sum(0) > 0
         for key, allowed in self.plan.supports.items():
             if not allowed.all():
                 is_sound = is_sound & (self.tables[key][:, ~allowed] == 0).all((0, 1))
-        return jnp.where(is_sound, value, np.nan)
+        return context.xp.where(is_sound, value, np.nan)

@@ -56,11 +56,11 @@ def run_trial(
     mind, xp = setup.mind, context.xp
     sampler = None if noise is None else setup.world.sampler(context.values, context.inputs)
     changing = [name for name in context.inputs if name not in setup.inputs]
-    start = first_scanned(setup, context)
+    start, stream = first_scanned(setup, context), mind_stream(context.scheme)
 
     def run_step(progress: Progress, step: Any) -> tuple[Progress, Any]:
         values = context.values.vary(**{name: at(context.inputs[name], step) for name in changing})
-        uniform = context.uniform if noise is None or mind.batched else noise[mind_stream(context.scheme)][step]
+        uniform = noise[stream][step] if noise and stream in noise else context.uniform
         first = False if isinstance(step, jax.Array) and start > 0 else step == 0
         at_step = replace(context, values=values, step=step, first=first, uniform=uniform, records={})
         return Step(setup, at_step, progress, given, noise, sampler).run()
@@ -160,7 +160,8 @@ def run_batch(
         raise ModelError(f"An intervention sets {listing(sorted(both))}, so it cannot also change within a trial.")
 
     first_given, first_noise = jax.tree.map(lambda array: array[0], (given, noise))
-    varies = bool(interventions or given.parameters or setup.inputs.keys() & given.states.keys())
+    varies = {*given.parameters, *(setup.inputs.keys() & given.states.keys())}
+    varies |= {name for intervention in interventions for name in intervention.changes}
     inputs = trial_inputs(setup, steps, first_given, xp)
     usual = Context(setup.beliefs, scheme, setup.parameters, values, setup.world.states, steps, agents, inputs)
     usual = replace(usual, gaps=given.gaps, varies=varies, wanted=None if setup.measures else wanted)

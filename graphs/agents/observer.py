@@ -4,21 +4,19 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 
 from graphs.agents.memory import initial_memory, memories, memory_axes, present_tables, widened
 from graphs.agents.protocol import Axes, Context, Mind, Seen, applied
 from graphs.agents.records import for_each_agent
 from graphs.agents.regressors import SURPRISE, entropy, regressor_names
-from graphs.core.arrays import Array, at, stack
-from graphs.core.errors import ModelError
+from graphs.core.arrays import LONGEST_UNROLLED, Array, at, namespace, stack
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import DISCRETE
 from graphs.inference.belief import Policy
-from graphs.inference.discrete.exact import Exact, Slices
+from graphs.inference.discrete.exact import Slices
 from graphs.inference.discrete.sum_product import outer
-from graphs.inference.methods import NETWORK_SCHEMES
+from graphs.inference.methods import is_users, network_schemes
 from graphs.inference.problem import Beliefs, Problem
 
 MESSAGE, LOG_TOTAL = "(message)", "(log total)"
@@ -74,7 +72,7 @@ def problem_so_far(context: Context, evidence: Sequence[Seen]) -> Problem:
 
 def or_nan(marginal: Array) -> Array:
     """Evidence that is impossible leaves no belief."""
-    return jnp.where(marginal.sum(0) > 0, marginal, np.nan)
+    return namespace(marginal).where(marginal.sum(0) > 0, marginal, np.nan)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,22 +82,24 @@ class Observer(Mind):
     batched: ClassVar[bool] = True
 
     def methods(self, beliefs: Blueprint) -> Mapping[str, Any]:
-        return {name: scheme for name, scheme in NETWORK_SCHEMES.items() if scheme.traceable}
+        return network_schemes(beliefs)
 
     def scans(self, context: Context) -> bool:
-        return isinstance(context.scheme, Exact)
+        return context.scheme.is_exact
+
+    def uncompiled_seconds(self, beliefs: Blueprint, scheme: Any, agents: int) -> float:
+        """An approximation solves all of the past at each step, which for a long trial takes minutes to compile."""
+        is_long = (beliefs.trial_steps or np.inf) > LONGEST_UNROLLED
+        return 0.0 if is_long and not (scheme.is_exact or is_users(scheme)) else np.inf
 
     def start(self, context: Context) -> dict[str, Array]:
-        if not context.scheme.traceable:
-            raise ModelError(
-                f"The method '{context.scheme.name}' cannot run across trials. "
-                "Use exact, loopy, mean-field or marginal."
-            )
         return initial_memory(memories(widened(context.beliefs), context.values))
 
     def begin(self, context: Context, state: dict[str, Array]) -> Any:
         context.constants["memory"] = state
-        context.constants["tables"] = present_tables(widened(context.beliefs), context.values, context.inputs, state)
+        context.constants["tables"] = present_tables(
+            widened(context.beliefs), context.values, context.inputs, state, context.xp
+        )
         context.constants["counts"] = {key: counts[None] for key, counts in state.items()}
         return Filtered({})
 
@@ -123,7 +123,7 @@ class Observer(Mind):
     def approximate_step(self, context: Context, before: Filtered, seen: Seen) -> Filtered:
         evidence = (*before.evidence, seen)
         problem = problem_so_far(context, evidence)
-        solved, carried = context.scheme.advance(problem, context.step, before.carried, self.families(context))
+        solved, carried = context.method.advance(problem, context.step, before.carried, self.families(context))
         if "converged" in solved.diagnostics:
             context.record("settled", solved.diagnostics["converged"])
         marginals = {name: at(series, context.step) for name, series in solved.marginals.items()}
@@ -139,7 +139,7 @@ class Observer(Mind):
     def observe(self, context: Context, state: Any, seen: Seen) -> Any:
         if not context.closing:
             return state
-        if isinstance(context.scheme, Exact) and context.steps > 1:
+        if context.scheme.is_exact and context.steps > 1:
             after = self.exact_step(context, state, seen)
             after = for_each_agent(after, context.agents)  # so that every step hands on the same shapes
             context.record(MESSAGE, after.message)
@@ -170,7 +170,7 @@ class Observer(Mind):
 
     def respond(self, context: Context, state: Any, decision: str) -> Array:
         options = len(context.states[decision])
-        return jnp.full((options, 1), 1 / options)
+        return np.full((options, 1), 1 / options)
 
     def report(self, context: Context, state: Any, policy: Policy) -> Array:
         marginals = state.marginals if context.closing else self.withheld(context, state, {}, ())

@@ -57,8 +57,8 @@ class Context:
     """The inputs of this trial, and any parameters that change within it."""
     gaps: frozenset[str] = frozenset()
     """The observed nodes that are sometimes missing."""
-    varies: bool = False
-    """Whether parameters or inputs change from trial to trial."""
+    varies: Collection[str] = ()
+    """The parameters and inputs that change from trial to trial."""
     wanted: Collection[str] | None = None
     regressors: Collection[str] = ()
     """The records that were asked for by name. They cost inference of their own, so nothing else brings them in."""
@@ -87,6 +87,12 @@ class Context:
     def p(self) -> Reader:
         """The parameters of this agent, on this trial."""
         return self.values.reader()
+
+    @property
+    def method(self) -> Any:
+        """The scheme, with its settings at the present parameters and, if it samples, each agent's random number."""
+        scheme = self.scheme.at(self.values)
+        return scheme if scheme.traceable else scheme.holding(shift=self.uniform)
 
     def number(self, node: str, state: Hashable) -> int:
         """The number by which a node's state stands in what is seen."""

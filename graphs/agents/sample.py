@@ -48,6 +48,8 @@ def sample(
     blueprint, fixed = network.blueprint, read_evidence(network, do, steps)
     if fixed.index is not None:
         raise ModelError("`do` is one mapping from node to state.")
+    if fixed.soft:
+        raise ModelError("`do` sets each node to one state, so it takes no soft evidence.")
     steps = fixed.steps
     check_count("cases", cases, MOST_SAMPLES // steps)
     widest = max((math.prod(table.shape) for table in network.tables.values()), default=0)

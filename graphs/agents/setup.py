@@ -60,7 +60,9 @@ class Setup:
         return list(alike.values())
 
     def is_short(self, scheme: Any, trials: int, agents: int) -> bool:
-        """Whether these trials are done on NumPy sooner than they would be compiled."""
+        """Whether these trials are done on NumPy sooner than they would be compiled, or cannot be compiled."""
+        if self.mind.batched and not scheme.traceable:
+            return True
         return trials * self.mind.uncompiled_seconds(self.beliefs, scheme, agents) < COMPILATION_SECONDS
 
     @cached_property
@@ -69,7 +71,7 @@ class Setup:
 
     def random(self, scheme: Any) -> list[str]:
         """The names of the streams of random numbers that a simulation needs."""
-        own = [] if self.mind.batched else [mind_stream(scheme)]
+        own = [] if self.mind.batched and (scheme is None or scheme.traceable) else [mind_stream(scheme)]
         return [*self.world.random, *self.decisions, *(report.node for report in self.reports), *own]
 
     @cached_property

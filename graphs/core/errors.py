@@ -11,6 +11,10 @@ class ModelError(ValueError):
     """A fault in a declaration, in evidence or in data."""
 
 
+class UnsettledError(ModelError):
+    """`exact` could not make sure of its answer."""
+
+
 class UnknownNameError(ModelError, AttributeError):
     """A missing attribute that is the user's mistake; `hasattr` and `copy` need the second base."""
 

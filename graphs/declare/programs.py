@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -17,51 +17,20 @@ from numpyro import handlers
 from numpyro.infer.inspect import get_model_relations
 from numpyro.primitives import Messenger
 
+from graphs.core.affine import AFFINE, degrees
 from graphs.core.arrays import Array, Numeric, float64
 from graphs.core.display import Drawable
 from graphs.core.errors import ModelError, listing, unknown
 from graphs.declare.parameters import Parameter, Parameters, Reader, Values, untraceable
+from graphs.declare.sites import UNBOUNDED, Site, ends_of, sites_of
 from graphs.declare.variants import apply_edit
 
 Law = Callable[[Any, Any], Any]
 """From the parameters and the sites so far (`now.x`, and `now.previous.x`) to a NumPyro distribution."""
 
+NO_KEY = np.zeros(2, np.uint32)
 ONE_TRACE_AT_A_TIME = threading.RLock()
 """NumPyro keeps its handlers on one stack for all threads."""
-
-
-class Site(NamedTuple):
-    """`states` lists the values of a discrete site that has finitely many."""
-
-    shape: tuple[int, ...]
-    dtype: Any
-    discrete: bool = False
-    states: tuple[int, ...] = ()
-    bounds: tuple[float, float] = (-np.inf, np.inf)
-    sampled: bool = True
-    observed: bool = False
-
-
-def sites_of(trace: Mapping[str, Any]) -> dict[str, Site]:
-    sites = {}
-    for name, entry in trace.items():
-        if entry["type"] not in ("sample", "deterministic"):
-            continue
-        value = np.asarray(entry["value"])
-        site = Site(value.shape, value.dtype, value.dtype.kind in "iub", sampled=entry["type"] == "sample")
-        if site.sampled:
-            law = entry["fn"]
-            states = np.unique(law.enumerate_support()).tolist() if law.has_enumerate_support else []
-            low, high = (
-                getattr(law.support, f"{end}_bound", default)
-                for end, default in (("lower", -np.inf), ("upper", np.inf))
-            )
-            bounds = (float(np.min(low)), float(np.max(high)))
-            site = site._replace(
-                discrete=law.support.is_discrete, states=tuple(states), bounds=bounds, observed=entry["is_observed"]
-            )
-        sites[name] = site
-    return sites
 
 
 @contextmanager
@@ -83,11 +52,20 @@ class Sites(SimpleNamespace):
 
 
 class Drive(Messenger):
-    """Gives each sample site its own key, or the value that it must take where that is not NaN."""
+    """Gives each sample site its own key, or the value that it must take. A value may be a function of the law.
 
-    def __init__(self, key: Callable[[str], Array], values: Mapping[str, Array], sites: Mapping[str, Site]) -> None:
+    Where a value is NaN, the sites that are `read_again` are sampled.
+    """
+
+    def __init__(
+        self,
+        key: Callable[[str], Array],
+        values: Mapping[str, Any],
+        sites: Mapping[str, Site],
+        read_again: Sequence[str],
+    ) -> None:
         super().__init__()
-        self.key, self.values, self.sites = key, values, sites
+        self.key, self.values, self.sites, self.read_again = key, values, sites, read_again
 
     def process_message(self, message: dict[str, Any]) -> None:
         if message["type"] != "sample" or message["value"] is not None:
@@ -96,12 +74,15 @@ class Drive(Messenger):
         if name not in self.values:
             message["kwargs"]["rng_key"] = self.key(name)
             return
+        if callable(self.values[name]):
+            message["value"] = self.values[name](law)
+            return
         value = jax.numpy.asarray(self.values[name])
         if value.dtype.kind == "f":
             # A filler inside the support keeps a missing reading out of the weights and their gradients.
-            value = jax.numpy.where(
-                jax.numpy.isnan(value), law.support.feasible_like(jax.numpy.zeros_like(value)), value
-            )
+            blank = jax.numpy.zeros(self.sites[name].shape)
+            filler = law.sample(self.key(name)) if name in self.read_again else law.support.feasible_like(blank)
+            value = jax.numpy.where(jax.numpy.isnan(value), filler, value)
         message["value"] = value.astype(self.sites[name].dtype)
 
 
@@ -142,7 +123,31 @@ class Dynamics:
             state = sites_of(start)
             with running("a step"):
                 previous = Sites(**{name: start[name]["value"] for name in state})
-                return state, sites_of(handlers.trace(handlers.seed(self.step, 0)).get_trace(p, previous))
+                step = sites_of(handlers.trace(handlers.seed(self.step, 0)).get_trace(p, previous))
+                moving = self.with_moving_bounds({name: start[name]["value"] for name in state})
+        return tuple(  # type: ignore[return-value]
+            {name: site._replace(bounds=UNBOUNDED, states=()) if name in own else site for name, site in sites.items()}
+            for sites, own in zip((state, step), moving, strict=True)
+        )
+
+    def with_moving_bounds(self, state: Mapping[str, Array]) -> list[set[str]]:
+        """For the first state and for a step, the sites whose range depends on a parameter or on another site."""
+
+        def ends(values: Values, controls: Any, state: Any, key: Array) -> list[dict[str, Any]]:
+            p = self.reader(values, controls)
+            traces = [
+                handlers.trace(handlers.seed(self.first, key)).get_trace(p),
+                handlers.trace(handlers.seed(self.step, key)).get_trace(p, Sites(**state)),
+            ]
+            return [
+                {name: ends_of(own["fn"]) for name, own in trace.items() if own["type"] == "sample"} for trace in traces
+            ]
+
+        jaxpr, shapes = jax.make_jaxpr(ends, return_shape=True)(
+            self.example, dict(self.controls), state, jax.random.key(0)
+        )
+        found = jax.tree.unflatten(jax.tree.structure(shapes), degrees(jaxpr.jaxpr, [AFFINE] * len(jaxpr.in_avals)))
+        return [{name for name, own in by_name.items() if any(own)} for by_name in found]
 
     @property
     def state(self) -> dict[str, Site]:
@@ -162,7 +167,7 @@ class Dynamics:
             controls = {name: numpyro.param(name, np.float64(value)) for name, value in self.controls.items()}
             self.step(self.reader(self.example, controls), Sites(**previous))
 
-        with running("a step"), numpyro.validation_enabled(False):
+        with running("a step"), numpyro.validation_enabled(False), np.errstate(all="ignore"):
             found = get_model_relations(program)
         earlier = {f"previous({name})": (name, 1) for name in self.state}
         return {
@@ -170,10 +175,31 @@ class Dynamics:
             for name, parents in found["sample_sample"].items()
         }
 
+    @cached_property
+    def read_again(self) -> list[str]:
+        """The observed sites that another site depends on."""
+        read = {parent for parents in self.parents.values() for parent, lag in parents if not lag}
+        return [name for name in self.observed if name in read]
+
+    def parameters_read(self, values: Values) -> list[str]:
+        p = self.reader(values)
+
+        def run() -> None:
+            first = {name: entry["value"] for name, entry in self.run(p, None, NO_KEY, {}).items()}
+            self.run(p, first, NO_KEY, {})
+
+        jax.eval_shape(run)
+        return list(p._read)
+
     def check(self) -> None:
         state, step = self.sites
         if not state:
             raise ModelError("The program for the first state has no site.")
+        for name, site in (*state.items(), *((name, step[name]) for name in self.hidden)):
+            if site.observed:
+                raise ModelError(f"The first state has the factor or observation '{name}'. Only a step can.")
+            if site.reweighted:
+                raise ModelError(f"The hidden site '{name}' is masked or scaled, so it is no distribution to step by.")
         for name, site in state.items():
             if name not in step or step[name].shape != site.shape:
                 raise ModelError(
@@ -191,7 +217,7 @@ class Dynamics:
         p: Any,
         previous: Mapping[str, Array] | None,
         key: Array,
-        values: Mapping[str, Array],
+        values: Mapping[str, Any],
         scheduled: Mapping[str, Array] | None = None,
     ) -> dict[str, Any]:
         """The trace of a step, or of the first state. `key` is two 32-bit words.
@@ -205,6 +231,7 @@ class Dynamics:
             lambda name: jax.random.wrap_key_data(jax.numpy.asarray(key) + offsets[name], impl="threefry2x32"),
             values,
             sites,
+            self.read_again,
         )
         with (
             ONE_TRACE_AT_A_TIME,

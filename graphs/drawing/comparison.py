@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from graphs.drawing.style import PALETTE, log_axis, save, styled
 
 if TYPE_CHECKING:
-    from graphs.inference.compare import Comparison
+    from graphs.comparison.compare import Comparison
 
 MOST_NODES_SHOWN = 40
 MARKERS = "osD^vP*X"

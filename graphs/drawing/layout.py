@@ -116,7 +116,7 @@ def grid(sketch: Sketch, sizes: dict[str, Size]) -> dict[str, Point]:
     # A node outside time stands level with its children, or else below those already in its column.
     floor: dict[tuple[int, int], float] = defaultdict(lambda: np.inf)
     for name in reversed(list(nx.lexicographical_topological_sort(graph, key=str))):
-        if glyphs[name].step is None:
+        if glyphs[name].step is None and glyphs[name].role not in roles:
             role = glyphs[name].role
             wanted = np.mean([y[glyphs[child].role] for child in graph.successors(name)] or [0.0])
             y[role] = min(wanted, floor[column[name]] - heights[name] / 2)

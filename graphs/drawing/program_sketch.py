@@ -11,10 +11,9 @@ from graphs.agents.closed_loop import ClosedLoop
 from graphs.core.arrays import float64
 from graphs.core.errors import ModelError, check_count
 from graphs.declare.nodes import step_name
-from graphs.declare.programs import Site, StateSpace, running
+from graphs.declare.programs import NO_KEY, Site, StateSpace, running
 from graphs.drawing.sketch import MOST_NODES, TITLES, Glyph, Sketch
-from graphs.inference.continuous.grid_filter import NO_KEY
-from graphs.inference.continuous.static_programs import is_program, programs
+from graphs.inference.continuous.program import is_program, programs
 
 
 def kind(site: Site) -> str:

@@ -1,8 +1,10 @@
 """Posteriors over one continuous quantity."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +13,7 @@ from jaxtyping import Float
 from graphs.core.arrays import Array, float64
 from graphs.core.errors import ModelError
 
-BISECTIONS = 80
+BISECTIONS, CELL_BISECTIONS = 80, 16
 SUMMARY_QUANTILES = (0.05, 0.5, 0.95)
 
 
@@ -101,6 +103,41 @@ class Mixture(Continuous):
         return np.where(np.isnan(self.readings), mixed, values >= self.readings)
 
 
+class Curve:
+    """The distribution function of weighted points. If they are `smooth`, each one's mass lies around it."""
+
+    def __init__(self, points: Float[Array, " point"], weights: Float[Array, " point"], smooth: bool) -> None:
+        self.points, inverse = np.unique(points[weights > 0], return_inverse=True)
+        mass = np.bincount(inverse, weights[weights > 0])
+        self.cumulative, self.smooth = np.cumsum(mass), smooth and len(mass) > 1
+        if self.smooth:
+            # Euler and Maclaurin's correction, and cubic pieces below, make a few cells an SD enough.
+            cumulative = self.cumulative - mass / 2 - np.gradient(mass).clip(-3 * mass, 3 * mass) / 12
+            self.cumulative = np.maximum.accumulate(cumulative).clip(0, 1)
+
+    def at(self, values: Any) -> np.ndarray:
+        if not self.smooth:
+            return np.r_[0.0, self.cumulative][np.searchsorted(self.points, values, side="right")]
+        with np.errstate(all="ignore"):
+            inside = self.pieces(np.clip(values, *self.points[[0, -1]]))
+        return np.where(values < self.points[0], 0.0, np.where(values > self.points[-1], 1.0, inside))
+
+    @cached_property
+    def pieces(self) -> Any:
+        from scipy.interpolate import PchipInterpolator
+
+        return PchipInterpolator(self.points, self.cumulative)
+
+    def inverse(self, levels: Any) -> np.ndarray:
+        above = np.searchsorted(self.cumulative, levels).clip(max=len(self.points) - 1)
+        low, high = self.points[(above - 1).clip(0)], self.points[above]
+        for _ in range(CELL_BISECTIONS if self.smooth else 0):
+            middle = (low + high) / 2
+            is_enough = self.at(middle) >= levels
+            low, high = np.where(is_enough, low, middle), np.where(is_enough, middle, high)
+        return high
+
+
 @dataclass(frozen=True, repr=False)
 class Weighted(Continuous):
     """Weighted points: samples, or the centres of cells if `smooth`."""
@@ -113,25 +150,15 @@ class Weighted(Continuous):
         mean = np.einsum("rp,rp->r", self.weights, self.points)
         return mean, np.einsum("rp,rp->r", self.weights, (self.points - mean[:, None]) ** 2)
 
-    def _curves(self) -> Iterator[tuple[Float[np.ndarray, " distinct"], Float[np.ndarray, " distinct"]]]:
-        """For each row, the distinct points and the probability up to each; a cell's mass lies around its centre."""
-        for points, weights in zip(self.points, self.weights, strict=True):
-            distinct, inverse = np.unique(points, return_inverse=True)
-            mass = np.bincount(inverse, weights)
-            yield distinct, np.cumsum(mass) - self.smooth * mass / 2
+    @cached_property
+    def curves(self) -> list[Curve]:
+        return [Curve(*row, self.smooth) for row in zip(self.points, self.weights, strict=True)]
 
     def cdf(self, values: Float[Array, " #row"]) -> Float[Array, " row"]:
         values = np.broadcast_to(values, len(self.points))
         if not self.smooth:
             return np.einsum("rp,rp->r", self.weights, self.points <= values[:, None])
-        curves = zip(values, self._curves(), strict=True)
-        return np.array([np.interp(value, *curve, left=0, right=1) for value, curve in curves])
+        return np.array([curve.at(value) for value, curve in zip(values, self.curves, strict=True)])
 
     def invert(self, probability: float) -> Float[Array, " row"]:
-        if self.smooth:
-            return np.array([np.interp(probability, cumulative, points) for points, cumulative in self._curves()])
-        quantiles = []
-        for points, cumulative in self._curves():
-            position = int(np.searchsorted(cumulative, probability))
-            quantiles.append(points[min(position, len(points) - 1)])
-        return np.array(quantiles)
+        return np.array([curve.inverse(probability) for curve in self.curves])

@@ -3,14 +3,14 @@
 import contextlib
 import re
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from graphs.core.arrays import Array
-from graphs.core.errors import ModelError, unknown
+from graphs.core.errors import ModelError, listing, unknown
 from graphs.core.limits import check_memory
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.network import Network
@@ -28,6 +28,8 @@ class Evidence:
     steps: int
     index: pd.Index | None
     """The labels of a table's rows, or None for a single case."""
+    soft: dict[str, Array] = field(default_factory=dict)
+    """(step, state, case) likelihoods, which are 1 where there is no soft evidence."""
 
     @property
     def cases(self) -> int:
@@ -95,6 +97,46 @@ def encode(node: Node, values: Any, index: pd.Index | None = None) -> Array:
     return np.array([*found, -1 if node.kind in DISCRETE else np.nan])[places]
 
 
+def likelihoods_of(node: Node, given: Mapping | pd.Series, where: str) -> np.ndarray:
+    """Soft evidence, in the order of the node's states."""
+    if node.kind != "chance":
+        raise ModelError(f"Soft evidence is for discrete chance nodes, and '{node.name}' is a {node.kind}.")
+    found = np.full(len(node.states), np.nan)
+    for state, value in given.items():
+        if (place := state_number(node.states, state)) is None or place < 0:
+            raise unknown("state", state, node.states, f"of node '{node.name}'{where}")
+        found[place] = to_number(value)
+    if not (np.isfinite(found).all() and found.min() >= 0 and found.max() > 0):
+        raise ModelError(
+            f"Soft evidence on '{node.name}'{where} needs a likelihood for each of {listing(node.states)}: numbers "
+            "that are not negative, and not all 0."
+        )
+    return found
+
+
+def as_soft(node: Node, value: Any) -> Mapping | pd.Series | None:
+    """A mapping from state to likelihood, which files and commands spell `wet:0.8|dry:0.2`."""
+    if isinstance(value, str) and "|" in value and node.states and state_number(node.states, value) is None:
+        pairs = [part.rpartition(":") for part in value.split("|")]
+        return {state: likelihood for state, _, likelihood in pairs} if all(colon for _, colon, _ in pairs) else None
+    is_by_state = isinstance(value, pd.Series) and node.states and set(value.index) == set(node.states)
+    return value if isinstance(value, Mapping) or is_by_state else None
+
+
+def separated(node: Node, values: Any, index: pd.Index | None = None) -> tuple[Array, np.ndarray | None]:
+    """The codes of a column or list, and its (state, place) likelihoods if any entry is soft."""
+    try:
+        return encode(node, values, index), None
+    except ModelError:
+        soft = {place: own for place, value in enumerate(values) if (own := as_soft(node, value)) is not None}
+        if not soft:
+            raise
+    likelihoods = np.ones((len(node.states), len(values)))
+    for place, own in soft.items():
+        likelihoods[:, place] = likelihoods_of(node, own, row_name(index, place))
+    return encode(node, [None if place in soft else value for place, value in enumerate(values)], index), likelihoods
+
+
 def locate(blueprint: Blueprint, name: Any) -> tuple[Node, int | None]:
     """The node behind `mood` or `mood[2]`, and the step if one is given."""
     if name in blueprint.nodes:
@@ -117,6 +159,7 @@ def read_evidence(network: Network, given: Mapping | pd.DataFrame | None, steps:
     elif not (given is None or isinstance(given, Mapping | pd.Series)):
         raise ModelError(f"Evidence is a mapping from node to state or a DataFrame, not {type(given).__name__}.")
     columns: dict[tuple[str, int], Array] = {}
+    soft: dict[tuple[str, int], Array] = {}
     for name, value in () if given is None else given.items():
         node, step = locate(blueprint, name)
         if node.kind == "utility":
@@ -126,9 +169,13 @@ def read_evidence(network: Network, given: Mapping | pd.DataFrame | None, steps:
         if whole_series and not listed:
             raise ModelError(f"'{name}' repeats at each step. Give a list, or name the step, as in '{name}[0]'.")
         if whole_series:
-            new = dict(enumerate(encode(node, list(value))[:, None]))
+            codes, likelihoods = separated(node, list(value))
+            new = dict(enumerate(codes[:, None]))
+            by_step = {} if likelihoods is None else dict(enumerate(likelihoods.T[..., None]))
         else:
-            new = {step or 0: encode(node, [value] if index is None else value, index)}
+            codes, likelihoods = separated(node, [value] if index is None else value, index)
+            new, by_step = {step or 0: codes}, {} if likelihoods is None else {step or 0: likelihoods}
+        soft |= {(node.name, when): own for when, own in by_step.items()}
         for step, codes in new.items():
             if columns.setdefault((node.name, step), codes) is not codes:
                 raise ModelError(f"The evidence gives '{blueprint.label((node.name, step))}' twice.")
@@ -136,7 +183,11 @@ def read_evidence(network: Network, given: Mapping | pd.DataFrame | None, steps:
     steps = network.count_steps(max(reached, network.steps or 0) or None if steps is None else steps)
     if reached > steps:
         raise ModelError(f"The evidence covers {reached} steps, but only {steps} were asked for.")
-    return Evidence(_series(blueprint, columns, steps, 1 if index is None else len(index)), steps, index)
+    series = _series(blueprint, columns, steps, 1 if index is None else len(index))
+    by_node: dict[str, Any] = {name: np.ones((len(series[name]), *own.shape)) for (name, _), own in soft.items()}
+    for (name, when), own in soft.items():
+        by_node[name][when] = own
+    return Evidence(series, steps, index, by_node)
 
 
 def _series(blueprint: Blueprint, columns: dict[tuple[str, int], Array], steps: int, cases: int) -> dict[str, Array]:

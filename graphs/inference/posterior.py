@@ -16,13 +16,22 @@ from graphs.declare import tables
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import DISCRETE, Node, Rule
 from graphs.declare.parameters import Parameters, Reader, Values
+from graphs.inference.discrete.factor_graph import WITHOUT_EVIDENCE
 from graphs.inference.distributions import Mixture
 from graphs.inference.evidence import Evidence, locate
 from graphs.inference.problem import Beliefs
 
 FEW_EFFECTIVE_SAMPLES = 100
 MOST_AT_EDGE = 1e-6
-SOUND = {"converged": True, "collapsed": False, "ess": np.inf, "divergences": 0, "edge_mass": 0.0, "coarse": False}
+SOUND = {
+    "converged": True,
+    "collapsed": False,
+    "ess": np.inf,
+    "divergences": 0,
+    "edge_mass": 0.0,
+    "coarse": False,
+    "heavy_tails": False,
+}
 
 
 class Posterior(Mapping[str, Any]):
@@ -41,7 +50,7 @@ class Posterior(Mapping[str, Any]):
     ) -> None:
         self.method = method
         self.index = index
-        self._log_evidence = log_evidence
+        self._log_evidence = None if WITHOUT_EVIDENCE in diagnostics else log_evidence
         self.diagnostics = diagnostics
 
     @abstractmethod
@@ -100,7 +109,8 @@ class Posterior(Mapping[str, Any]):
             f"has under {FEW_EFFECTIVE_SAMPLES} effective samples": diagnostics["ess"] < FEW_EFFECTIVE_SAMPLES,
             "had divergent transitions": diagnostics["divergences"] > 0,
             "has mass at the edge of its grid": diagnostics["edge_mass"] > MOST_AT_EDGE,
-            "has cells too wide for this posterior": diagnostics["coarse"],
+            "has cells too wide for a site that is computed from others": diagnostics["coarse"],
+            "found tails so heavy that a mean or an SD says nothing": diagnostics["heavy_tails"],
         }
         return [f"'{self.method}' {doubt}{among(flags)}." for doubt, flags in doubts.items() if flags.any()]
 

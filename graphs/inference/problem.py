@@ -1,11 +1,9 @@
 """What every engine takes and gives: tables and evidence as arrays, with the cases on the last axis."""
 
-import math
-from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from dataclasses import dataclass, field
+from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +22,7 @@ MOST_SEED = 2**32 - 1
 
 def check_iterations(iterations: int, tolerance: float) -> None:
     check_count("The number of iterations", iterations, 1_000_000)
-    if not tolerance >= 0:
+    if callable(tolerance) or not tolerance >= 0:
         raise ModelError(f"tolerance must not be negative or NaN, but is {tolerance}.")
 
 
@@ -36,7 +34,7 @@ class Problem:
     tables: dict[str, Array]
     """(step, parents..., state, case) for each chance and decision rule."""
     seen: dict[str, Array]
-    """(step, state, case) for nodes with evidence: 1 for each state that it allows."""
+    """(step, state, case) for nodes with evidence: 1 for each state that it allows, or a likelihood that peaks at 1."""
     signals: dict[str, Array] = field(default_factory=dict)
     """(step, parents..., case) log likelihoods for signals with evidence, shifted to peak at 0."""
     offset: Array | float = 0.0
@@ -102,7 +100,7 @@ class Problem:
                 logs = at(self.signals[family.key], family.step)
                 below[own] = (logs != 0).reshape(-1, logs.shape[-1]).any(0)
             elif (mask := self.mask(own)) is not None:
-                below[own] = below[own] | (mask == 0).any(0)
+                below[own] = below[own] | (mask < 1).any(0)
             for variable in family.scope:
                 below[variable] = below[variable] | below[own]
         return below
@@ -158,33 +156,3 @@ def latest(blueprint: Blueprint, runs: list[Beliefs]) -> Beliefs:
         by_step = stack([run.diagnostics["converged"] for run in runs])
         diagnostics["converged"] = namespace(by_step).all(by_step, axis=0)
     return Beliefs(marginals, families, runs[-1].log_evidence, diagnostics)
-
-
-@dataclass(frozen=True)
-class Scheme(ABC):
-    """An engine with its settings."""
-
-    name: ClassVar[str]
-    traceable: ClassVar[bool] = True
-
-    @abstractmethod
-    def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
-        """Beliefs given all the evidence, with the joint over the family of each rule that is named."""
-
-    def advance(
-        self, problem: Problem, step: int, carried: Any = None, families: tuple[str, ...] = ()
-    ) -> tuple[Beliefs, Any]:
-        """Beliefs given the evidence up to a step, and whatever saves work at the next, which gets it as `carried`."""
-        return self.solve(replace(problem, steps=step + 1), families), None
-
-    def filter(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
-        """Beliefs at each step given the evidence up to it."""
-        return latest(
-            problem.blueprint, [self.advance(problem, step, None, families)[0] for step in range(problem.steps)]
-        )
-
-    def cells(self, problem: Problem) -> int:
-        """Roughly the numbers held for each case, which sets how many cases are solved together."""
-        blueprint = problem.blueprint
-        first, later = (sum(math.prod(blueprint.shape(f.scope)) for f in blueprint.slice(step)) for step in (0, 1))
-        return 4 * (first + (problem.steps - 1) * later)

@@ -153,7 +153,7 @@ def test_law_6_a_fingerprint_is_of_the_content_and_not_of_the_file_or_the_proces
         (lambda: zoo.load("delusion").simulate(design={"trust": ["trust"]}), "Unknown column 'trust'"),
         (lambda: zoo.load("splitting").simulate(design={"person": ["Bad", "Good", "Bad"]}), "changes within a trial"),
         (lambda: zoo.load("beads").simulate(design={"cost": [1, 2] * 5}), "may end early"),
-        (lambda: zoo.load("beads").simulate(method="loopy"), "use the method 'exact'"),
+        (lambda: zoo.load("beads").simulate(method="gaussian"), "does not suit"),
         (lambda: zoo.load("bandit").run(trials=2, columns=["p_choise"]), "Unknown column 'p_choise'"),
         (lambda: zoo.load("trust", like="reversal"), "a task of its own"),
         (lambda: zoo.load("trust").variant(lambda agent: agent.replace_mind(sweps=2)), "Did you mean 'sweeps'"),

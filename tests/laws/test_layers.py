@@ -19,6 +19,7 @@ LAYERS = [
     ("zoo.results",),
     ("zoo.data", "zoo.tasks"),
     ("graphs.drawing", "graphs.formats"),
+    ("graphs.comparison",),
     ("graphs.agents",),
     ("graphs.inference",),
     ("graphs.declare",),

@@ -9,7 +9,7 @@ import typer
 
 from graphs.core.errors import ModelError
 from zoo.catalogue import blame_user_file
-from zoo.cli import fitting, models, queries, simulations
+from zoo.cli import comparing, fitting, models, queries, simulations
 from zoo.cli.checks import checked
 
 app = typer.Typer(
@@ -23,7 +23,7 @@ app = typer.Typer(
 app.command("list")(models.list_models)
 for command in (
     *(models.show, models.draw, models.new, models.diff),
-    *(queries.infer, queries.compare, queries.decide, queries.replay),
+    *(queries.infer, comparing.compare, queries.decide, queries.replay),
     *(simulations.simulate, simulations.trial, simulations.sweep, simulations.reproduce, simulations.gallery),
     *(fitting.fit, fitting.recover, fitting.select, fitting.power),
 ):

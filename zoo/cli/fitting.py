@@ -107,7 +107,8 @@ def fit(
     from zoo.fitting.fit import fit as fit_each
     from zoo.tasks.rules import RuleTask
 
-    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ())], task)[0]
+    chosen = [f"method={method}"] if method else []
+    opened = shared.open_models([model, *([like] if like else [])], [*(settings or ()), *(fix or ()), *chosen], task)[0]
     if like and not isinstance(opened.task, RuleTask):
         raise ModelError(f"--like is for a baseline, and '{opened.name}' has a task of its own.")
     groups, covariates = group or [], covariate or []

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from graphs.core.errors import ModelError
 from zoo.cli import shared
-from zoo.cli.shared import Evidence, Force, Json, Method, ModelName, Picture, Seed, Settings, Steps, TaskName
+from zoo.cli.shared import Evidence, Force, Json, Method, ModelName, Seed, Settings, Steps, TaskName
 
 EvidenceFile = Annotated[
     Path | None, Option(help="A CSV, TSV or xlsx table with one case a row; empty cells are unobserved.")
@@ -95,48 +95,6 @@ def infer(
             )
         else:
             shared.print_table(pd.DataFrame(facts), "By case")
-
-
-def compare(
-    model: ModelName,
-    evidence: Evidence = None,
-    evidence_file: EvidenceFile = None,
-    method: Annotated[list[str] | None, Option(help="A method to compare; by default all that suit.")] = None,
-    by_node: Annotated[bool, Option("--by-node", help="Give the errors of each node.")] = False,
-    steps: Steps = None,
-    filtered: Filtered = None,
-    seed: Seed = 0,
-    settings: Settings = None,
-    task: TaskName = None,
-    out: Picture = None,
-    as_json: Json = False,
-    force: Force = False,
-) -> None:
-    """Measure each approximate method against exact inference."""
-    import graphs
-
-    opened = shared.open_model(model, settings, task)
-    given = read_evidence(opened, evidence, evidence_file)
-    table = graphs.compare(opened, given, method or None, seed=seed, steps=steps, filtered=filtered)
-    findings = opened.paper.findings if opened.paper and given is None and not (opened.base or settings) else None
-    figure, sentences = findings(opened.reproduction(seed=seed)) if findings else (None, [])
-    if out and figure:
-        from graphs.drawing.style import save
-        from zoo.results.plots import plot
-
-        save(plot(figure), out)
-    elif out:
-        table.draw(out)
-    shown = table.by_node if by_node else table
-    if as_json:
-        shared.warn([*table.notes, *sentences])
-        return shared.print_json(shared.records(shown.assign(reference=table.reference)))
-    shared.print_table(shown, f"Against {table.reference}")
-    if figure:
-        shared.print_table(
-            figure.numbers().pivot_table("y", "series", "x", sort=False).rename_axis("condition"), figure.caption
-        )
-    return print("\n".join(["", *table.notes, *sentences]).rstrip())
 
 
 def decide(

@@ -66,9 +66,14 @@ def split_spec(spec: str) -> tuple[str, dict[str, str]]:
     return (match[1], pairs(re.split(r",(?=\w+=)", match[2]), spec)) if match else (spec, {})
 
 
-def open_model(spec: str, settings: Iterable[str] | None = None, task: str | None = None) -> Model:
+def open_model(
+    spec: str, settings: Iterable[str] | None = None, task: str | None = None, method: str | None = None
+) -> Model:
+    """The method comes first, since it may bring parameters."""
     name, fixed = split_spec(spec)
-    model = load(name, task).with_values(**pairs(settings, "--set"))
+    if method and fixed.get("method", method) != method:
+        raise ModelError(f"{spec} and --method {method} name different methods.")
+    model = load(name, task).with_method(method or fixed.get("method")).with_values(**pairs(settings, "--set"))
     return model.fix(**fixed).named(spec) if fixed else model
 
 
@@ -79,9 +84,11 @@ def open_models(specs: list[str], settings: Iterable[str] | None, task: str | No
 
     def adjust(place: int, model: Model) -> Model:
         model = model.fix(**fixed[place]).named(specs[place]) if fixed[place] else model
+        if values.get("method") in model.methods and "method" not in model.fitted:
+            model = model.with_method(values["method"])
         known = dict.fromkeys((*model.settable, *model.shape_options))
         offered.update(known)
-        known |= {"method": None} if values.get("method") in model.task.methods or len(specs) == 1 else {}
+        known |= {"method": None} if values.get("method") in model.methods or len(specs) == 1 else {}
         return model.fix(
             **{name: value for name, value in values.items() if name in known and name not in model.fitted}
         )

@@ -27,7 +27,7 @@ def simulate(
     """Simulate agents: one row a trial, in the form that `zoo fit` reads."""
     from graphs.formats.sheets import to_csv, write_table
 
-    table = shared.open_model(model, settings, task).simulate(
+    table = shared.open_model(model, settings, task, method).simulate(
         agents, seed=seed, trials=trials, method=method, design=design
     )
     if "settled" in table and not table["settled"].all():
@@ -59,7 +59,7 @@ def trial(
     force: Force = False,
 ) -> None:
     """Plot one trial of an active-inference agent: beliefs, policies, precision, firing and field potentials."""
-    shared.open_model(model, settings, task).plot_trial(number, out, seed=seed, method=method, design=design)
+    shared.open_model(model, settings, task, method).plot_trial(number, out, seed=seed, method=method, design=design)
     print(f"Wrote {out}")
 
 
@@ -92,7 +92,7 @@ def sweep(
     from graphs.formats.sheets import write_table
     from zoo.results.plots import plot
 
-    opened = shared.open_model(model, settings, task)
+    opened = shared.open_model(model, settings, task, method)
     opened = opened.separating(shared.pairs(grid, "--grid"))
     levels = {
         name: opened.parameters[name].check_numbers(name, text).tolist()
@@ -148,10 +148,11 @@ def reproduce(
     """Compute the paper's claims now, each with its verdict."""
     import pandas as pd
 
+    from zoo.papers.claims import counts
     from zoo.results.pages import shown
 
     models = shared.open_models([model] if model else list(MODELS), settings, None)
-    suited = [own for own in models if model or method is None or method in own.task.methods]
+    suited = [own for own in models if model or method is None or method in own.methods]
     if not suited:
         raise ModelError(f"The method '{method}' suits none of the models.")
     shared.warn(f"'{own.name}' is left out, since '{method}' does not suit it." for own in models if own not in suited)
@@ -163,6 +164,8 @@ def reproduce(
             print(
                 f"{claim.model}, {claim.claim}: "
                 f"{claim.verdict.upper()}{' (calibrated)' * (claim.basis == 'calibrated')}"
+                + f" (not counted: {claim.not_counted})"
+                * bool(claim.not_counted)
             )
             print(
                 f"  {claim.paper}\n  {claim.statistic}: {shown(claim.value)}{spread}; "
@@ -172,9 +175,7 @@ def reproduce(
     table = pd.concat(tables, ignore_index=True)
     if as_json:
         return shared.print_json(shared.records(table))
-    return shared.print_table(
-        table.groupby(["model", "method"], sort=False)["verdict"].value_counts().unstack(fill_value=0), "Verdicts"
-    )
+    return shared.print_table(counts(table), "Verdicts that count")
 
 
 def gallery(

@@ -45,5 +45,6 @@ task = zoo.Task(
     design={"better": ["left"] * 4 + ["right"] * 28},
     example={"go[0]": "hint", "hint": ["none", "left", None]},
     traces=["p_choice_hint", "p_choice_left", "p_choice_right"],
+    summarise=lambda run: {"hint_rate": (run["choice"] == PLACES.index("hint")).mean(0)},
 )
 model = zoo.Model("hint", {"reversal": task}, source=__file__)

@@ -18,6 +18,7 @@ NARROW = 0.5
 RELIABLE = 0.5
 CONTRASTS = ("difference", "slope", "interaction")
 MOST_DRAWN = 150
+MOST_NAMED = 12
 
 
 class Answer(NamedTuple):
@@ -43,6 +44,8 @@ def against_rivals(name: str, advantages: pd.DataFrame, is_by_bic: bool, unit: s
             f"{name} {verdict} {rival}. It is ahead for {(lead > 0).sum():,} of {len(lead):,} {unit} (clearly for "
             f"{(lead > CLEAR_LEAD).sum():,}), and its total lead is {total:,.1f} (standard error {error:,.1f})."
         )
+        if rival == "chance" and 0 < len(behind := column.index[column < 0]) <= MOST_NAMED:
+            sentences.append(f"Chance does better for {listing(behind.unique())}.")
         ranks = np.arange(1, len(lead) + 1)
         layers = [points(ranks, lead), line([1, max(len(lead), 2)], [0, 0])]
         panels.append(Panel(f"Against {rival}", f"{unit}, sorted", "lead in log evidence", layers))

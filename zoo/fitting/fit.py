@@ -74,6 +74,7 @@ def fit(
         raise unknown("estimate", estimate, ESTIMATES, "for people one by one (`fit_group` fits them together)")
     if priors and estimate == "ml":
         raise ModelError("Maximum likelihood uses no priors. Ask for the estimate 'posterior' or 'map'.")
+    model = model.with_method(method)
     likelihood, people = Likelihood(model, data, method, priors=priors), responders(data)
     space = likelihood.space
     settings: dict[str, Any] = {"estimate": estimate, "starts": check_count("starts", starts, 1000), "seed": seed}

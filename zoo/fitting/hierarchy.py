@@ -28,6 +28,7 @@ from zoo.simulation.cluster import connected
 from zoo.tasks.spec import ModelSpec
 
 ENOUGH_DRAWS, ENOUGH_FOR_QUICK = 400, 100
+PILOT_PEOPLE, LEAST_STRIDE, PILOT_ERROR = 48, 6, 3.0
 FAR_OUT = 3 * max(EFFECT_SD, SPREAD_SD)
 BETWEEN, WITHIN, RELIABILITY = "SD between people", "SD between sessions", "retest reliability"
 
@@ -225,7 +226,13 @@ def sampled(
     if not len(likelihood.space):
         raise ModelError("A hierarchical fit needs at least one free parameter.")
     with connected(cluster) as client:
-        hierarchy = Hierarchy(Evaluator(model, likelihood, client), units, starts, seed)
+        evaluate, typical = Evaluator(model, likelihood, client), None
+        if evidence_within and (stride := len(units.people) // PILOT_PEOPLE) >= LEAST_STRIDE:
+            # Nobody's posterior under the priors is needed, so a pilot says where most people's points should start.
+            pilot = Hierarchy(evaluate, units._replace(people=units.people[::stride]), starts, seed)
+            pilot.run(ENOUGH_FOR_QUICK, PILOT_ERROR)
+            typical = pilot.typical
+        hierarchy = Hierarchy(evaluate, units, starts, seed, typical)
         hierarchy.run(enough, evidence_within)
     return hierarchy
 
@@ -270,6 +277,7 @@ def fit_group(
     usual = ENOUGH_FOR_QUICK if quick else ENOUGH_DRAWS
     enough = usual if draws is None else check_count("draws", draws, 10_000, least=10)
     responders(data)
+    model = model.with_method(method)
     units = units_of(data, groups, covariates, condition, reference, interactions)
     if len(units.people) < 2:
         raise ModelError("A hierarchical fit needs at least two people with responses.")
@@ -280,6 +288,10 @@ def fit_group(
 
     group, results = tables(hierarchy, units.design)
     good, bad = diagnosis(hierarchy, pd.concat([group, results]), min(enough, usual) if quick else usual)
+    good += [
+        "One SD of {} is {sd:.3g}, around a mean of {mean:.3g}.".format(name, **own)
+        for name, own in units.scales.items()
+    ]
     places = resampled(hierarchy.bank.rng, hierarchy.weights, kept)
     populations = hierarchy.populations.taken(places)
     drawn = list(on_all_cores(lambda person: person_draws(person, populations), hierarchy.people))
@@ -297,6 +309,7 @@ def fit_group(
         "starts": starts,
         "groups": list(groups),
         "covariates": list(covariates),
+        "covariate_scales": dict(units.scales),
         "condition": condition,
         "reference": {name: levels[0] for name, levels in units.design.factors.items()},
         "interactions": interactions,

@@ -8,12 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from graphs.agents.filter_policy import refuse_unsettled
 from graphs.agents.records import Given
 from graphs.core.arrays import Array, float64, namespace, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.errors import ModelError
 from graphs.core.threads import on_all_cores
 from graphs.declare.parameters import Values
+from graphs.inference.continuous.grid_filter import Grid
 from zoo.data.data import Data
 from zoo.simulation.simulate import selected
 from zoo.tasks.priors import Axis, ParameterSpace
@@ -26,6 +28,7 @@ LENGTH_RATIO = 4
 SHORT_RECORD = 256
 MOST_ROWS_A_CHUNK = 2**20
 JOBS_A_PERSON = 8
+PEOPLE_CHECKED, FAR = 4, 30.0
 DIFFERENCE = 1e-6
 """The step of a finite difference, on the unbounded scale."""
 
@@ -142,6 +145,18 @@ def _compiled(function: Callable, responses: ResponseModel, values: Values, free
     return function(responses, values, free, data)
 
 
+def fitting_scheme(model: ModelSpec, method: Any) -> Any:
+    """A task that is simulated with a sampler is fitted with the first method that suits it and is none."""
+    scheme = model.scheme(method)
+    if scheme.traceable:
+        return scheme
+    steady = [name for name in model.methods if model.scheme(name).traceable]
+    if steady and not (method or model.method):
+        return model.scheme(steady[0])
+    advice = f"Fit with {' or '.join(map(repr, steady[:2]))}." if steady else "No other method suits this model."
+    raise ModelError(f"The method '{scheme.name}' is random, so it gives no likelihood to fit. {advice}")
+
+
 class Likelihood:
     @float64
     def __init__(
@@ -159,15 +174,9 @@ class Likelihood:
                 f"The data set the parameter '{name}' trial by trial, so it cannot be estimated too. "
                 f"Fix it to use the column, or rename the column."
             )
-        scheme = model.scheme(method)
-        if not (method or model.method or getattr(scheme, "traceable", True)):
-            scheme = model.scheme("exact")  # the task simulates with a sampler, which has no gradient
-        self.responses = ResponseModel(task, scheme, self.space.axes)
-        if not getattr(self.responses.scheme, "traceable", True):
-            raise ModelError(
-                f"The method '{self.responses.scheme.name}' is random, so it gives no gradient. Fit with 'exact'."
-            )
-        self.values, self.is_differentiable = model.parameters.batch(), task.setup.mind.differentiable
+        self.responses = ResponseModel(task, fitting_scheme(model, method), self.space.axes)
+        self.values = model.parameters.batch()
+        self.is_differentiable = task.setup.mind.differentiable and self.responses.scheme.differentiable
         lengths = data.lengths
         self.band = (np.log(lengths.max() / lengths) / np.log(LENGTH_RATIO)).astype(int)
         self.place, self.batches, self.sizes = np.zeros(len(data), int), {}, {}
@@ -176,6 +185,18 @@ class Likelihood:
             self.place[people] = np.arange(len(people))
             self.batches[band] = Batch.of(task, data, people)
             self.sizes[band] = chunk_size(task.batch_sizes[1], lengths[people].max(), len(people))
+        if isinstance(self.responses.scheme, Grid):
+            self.check_grid(model)
+
+    def check_grid(self, model: ModelSpec) -> None:
+        """On a few people, at the model's present values."""
+        people = np.flatnonzero(self.band == 0)[:PEOPLE_CHECKED]
+        present = [axis.free(np.full(len(people), model.parameters.values[axis.name])) for axis in self.space.axes]
+        free = np.reshape(present, (-1, len(people))).clip(-FAR, FAR)
+        if (settled := self.gathered(ResponseModel.beliefs, free, people).get("settled")) is not None:
+            refuse_unsettled(
+                self.responses.scheme, settled[np.arange(len(settled))[:, None] < self.data.lengths[people]]
+            )
 
     def chunks(self, function: Callable, free: Array, people: Array, label: str = "") -> Iterator[tuple[Array, Any]]:
         """A method of `ResponseModel` on the jobs, in chunks of one size a band: which jobs, and their results."""

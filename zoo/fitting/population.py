@@ -47,13 +47,14 @@ FIRST_POINTS = 40
 """Effective points of a person under the priors, before anything is known of the population."""
 WARM_UP_ROUNDS, MOST_PASSES = 8, 10
 GUIDING_DRAWS = 128
-MOST_STRETCH = 2.0
+MOST_STRETCH, EXPLORED_SDS = 2.0, 3.0
 LEEWAY = 2
 """A bank is refined to this many times the density that a result needs."""
 MARGIN = 1.2
 """What is reported are contrasts and squares of the coordinates, whose effective draws differ a little."""
 HOPELESS_DRAWS = 10
 STALE_WEIGHT = 0.05
+FEWEST_AXES_PROBED, PROBES, TILT = 9, 2, 3.0
 DRAWS_A_ROUND, MOST_DRAWS = 1024, 2**16
 
 
@@ -152,8 +153,13 @@ class Guide:
 class Hierarchy:
     """Refines the population's bank and the people's, until the population's posterior is precise enough."""
 
-    def __init__(self, evaluate: Evaluator, units: Units, starts: int, seed: int) -> None:
+    def __init__(
+        self, evaluate: Evaluator, units: Units, starts: int, seed: int, typical: StudentT | None = None
+    ) -> None:
         self.evaluate, self.space = evaluate, evaluate.likelihood.space
+        self.first_prior = typical or self.space
+        self.explored = (typical.mean, np.sqrt(np.diag(typical.covariance))) if typical else self.space.moments
+        """The centre and the spread of the last round that was spread over the whole population."""
         self.coordinates = Coordinates(self.space, units.matrix.shape[1], "session" in units.data.rows)
         if self.coordinates.size > MOST_AXES:
             raise ModelError(
@@ -162,7 +168,9 @@ class Hierarchy:
             )
         active = np.concatenate(units.people)
         check_memory(len(active) * (4 * len(self.space) + 16) * DRAWS_A_ROUND, f"{len(active):,} people")
-        banks = dict(zip(active, own_banks(evaluate, active.tolist(), FIRST_POINTS, starts, seed), strict=True))
+        banks = dict(
+            zip(active, own_banks(evaluate, active.tolist(), FIRST_POINTS, starts, seed, typical), strict=True)
+        )
         if failed := [units.data.subjects[unit] for unit, bank in banks.items() if not np.isfinite(bank.logs.max())]:
             raise NoLikelihoodError(f"The model gives no finite likelihood for the subjects {listing(failed)}.")
         self.alone = {unit: log_evidence(own_log_weights(bank, self.space)) for unit, bank in banks.items()}
@@ -185,7 +193,9 @@ class Hierarchy:
             )
             people.append(person)
             if len(own) > 1:
-                parts = [fitted_proposal(banks[unit].points, own_log_weights(banks[unit], self.space)) for unit in own]
+                parts = [
+                    fitted_proposal(banks[unit].points, own_log_weights(banks[unit], self.first_prior)) for unit in own
+                ]
                 turn = np.kron(rotation(len(own)), np.eye(len(self.space)))
                 covariance = turn @ block_diag(*(part.covariance for part in parts)) @ turn.T
                 proposals[person] = (
@@ -194,7 +204,7 @@ class Hierarchy:
                 )
         self.extend(proposals)
         for person in people:
-            log_prior = sum(map(self.space.log_density, person.by_session(person.bank.points)))
+            log_prior = sum(map(self.first_prior.log_density, person.by_session(person.bank.points)))
             person.refit(person.bank.log_weights(log_prior))
         return people
 
@@ -227,6 +237,19 @@ class Hierarchy:
 
         return ~np.array(list(on_all_cores(is_covered, self.people)))
 
+    def explore(self, guiding: Populations) -> None:
+        """If the population reaches beyond the first points, a round over all of it finds people's other modes."""
+        centre, spread = guiding.effects[:, 0].mean(0), np.hypot(guiding.between, guiding.within).mean(0)
+        if (abs(centre - self.explored[0]) + 2 * spread < EXPLORED_SDS * self.explored[1]).all():
+            return
+        self.explored, proposals = (centre, np.maximum(spread, self.explored[1])), {}
+        for person in self.people:
+            offsets, variances = person.gaussians(guiding)
+            proposals[person] = StudentT(person.site.centre + offsets.mean(0), np.diag(variances.mean(0))), ROUND
+        self.extend(proposals)
+        for person in self.people:
+            person.tabulate()
+
     def warm_up(self) -> StudentT:
         """Until the sites and the population that they imply agree."""
         proposal = Guide(self.people, self.coordinates).proposal(
@@ -235,6 +258,8 @@ class Hierarchy:
         roots = slice(self.coordinates.effects, None)
         for number in range(WARM_UP_ROUNDS):
             guiding = self.coordinates.populations(proposal.draw(self.bank.rng, GUIDING_DRAWS))
+            if number:
+                self.explore(guiding)
             shortfalls = self.uncovered(guiding)
             self.refine(self.people, guiding, (ROUND * shortfalls).tolist())
             # Where the likelihoods are far from Gaussian, a full step swings to and fro.
@@ -247,7 +272,9 @@ class Hierarchy:
 
     def evaluated(self, people: Sequence[Person], points: Points) -> np.ndarray:
         populations = self.coordinates.populations(points)
-        return np.array(list(on_all_cores(lambda person: person.log_marginal(populations), people))).swapaxes(0, 1)
+        return np.array(
+            list(on_all_cores(lambda person: person.log_marginal(populations), people, "weighing people"))
+        ).swapaxes(0, 1)
 
     @property
     def log_weights(self) -> Weights:
@@ -295,6 +322,18 @@ class Hierarchy:
         while not self.is_stable(wanted) and len(self.bank) < most:
             self.draw(self.next_proposal(), count * max(1, len(self.bank) // (3 * DRAWS_A_ROUND)))
 
+    def probe_tails(self) -> None:
+        """Rounds towards large values of each SD. A second reading of some people's data makes a shoulder there, which
+        a proposal in many dimensions does not find, and no diagnostic shows."""
+        if self.coordinates.size < FEWEST_AXES_PROBED:
+            return
+        usual = self.next_proposal()
+        for axis in [*range(self.coordinates.effects, self.coordinates.size)] * PROBES:
+            scores = (self.bank.points[:, axis] - usual.mean[axis]) / np.sqrt(usual.covariance[axis, axis])
+            weights = flattened(self.log_weights + TILT * scores.clip(max=2 * TILT), self.coordinates.size)
+            step = weights @ self.bank.points - usual.mean
+            self.draw(StudentT(usual.mean + step, usual.covariance + np.outer(step, step) / 4, FREEDOM), ROUND)
+
     def drop_stale_draws(self) -> None:
         """The early rounds that the posterior has left. A refined person would be weighed under each of their draws."""
         counts = [count for _, count in self.bank.proposals]
@@ -310,9 +349,11 @@ class Hierarchy:
         """
         enough *= MARGIN
         self.draw(self.warm_up(), DRAWS_A_ROUND)
-        for _ in range(MOST_PASSES):
+        for number in range(MOST_PASSES):
             # While the people's banks still change, a rough posterior is enough to guide them.
             self.draw_until(min(2 * enough, 10 * self.coordinates.size), len(self.bank) + 4 * DRAWS_A_ROUND)
+            if number == 0 and not evidence_within:
+                self.probe_tails()
             guiding = self.guiding()
             is_precise = self.log_evidence[1] < evidence_within
             is_uncovered = self.uncovered(guiding, LEEWAY if is_precise else 1)
@@ -347,6 +388,13 @@ class Hierarchy:
     def is_too_noisy(self) -> bool:
         """Whether the people's own errors leave so few effective draws that more of the population's cannot help."""
         return self.noise(self.bank.points).sum(0).max() > 1 / HOPELESS_DRAWS
+
+    @property
+    def typical(self) -> StudentT:
+        """One session's parameters under the fitted population, in its reference cell."""
+        effects, between, within = self.populations
+        mean, covariance = moments(effects[:, 0], self.weights)
+        return StudentT(mean, covariance + np.diag(self.weights @ (between**2 + within**2)))
 
     def best_points(self, count: int) -> dict[int, Points]:
         """For each unit, its points of highest likelihood."""

@@ -66,8 +66,13 @@ def round_size(bank: Bank) -> int:
     return ROUND * max(1, len(bank) // (4 * ROUND))
 
 
-def own_banks(evaluate: Evaluator, people: Sequence[int], enough: float, starts: int, seed: int) -> list[Bank]:
-    """A bank for each person, with `enough` effective points under the priors unless that takes too many."""
+def own_banks(
+    evaluate: Evaluator, people: Sequence[int], enough: float, starts: int, seed: int, typical: StudentT | None = None
+) -> list[Bank]:
+    """A bank for each person, with `enough` effective points unless that takes too many.
+
+    They are for the priors, or for the `typical` person if that is known.
+    """
     space, data = evaluate.likelihood.space, evaluate.likelihood.data
     firsts = np.searchsorted(data.rows["person"], people)
     sessions = data.rows["session"].to_numpy()[firsts] if "session" in data.rows else np.zeros(len(people), int)
@@ -75,7 +80,7 @@ def own_banks(evaluate: Evaluator, people: Sequence[int], enough: float, starts:
     banks = {person: Bank(generator(seed, *name), len(space)) for person, name in zip(people, names, strict=True)}
 
     centre, spread = space.moments
-    broad, count = StudentT(centre, np.diag(spread**2)), POINTS_A_START * check_count("starts", starts, 1000)
+    broad, count = typical or StudentT(centre, np.diag(spread**2)), POINTS_A_START * check_count("starts", starts, 1000)
     rounds = {person: bank.propose(broad, count) for person, bank in banks.items()}
     while rounds:
         totals = evaluate(list(rounds), [drawn.points for drawn in rounds.values()])
@@ -83,7 +88,7 @@ def own_banks(evaluate: Evaluator, people: Sequence[int], enough: float, starts:
         for (person, drawn), logs in zip(finished.items(), totals, strict=True):
             bank = banks[person]
             bank.add(drawn, logs)
-            weights = own_log_weights(bank, space)
+            weights = own_log_weights(bank, typical or space)
             is_hopeless = len(bank.proposals) > 1 and not np.isfinite(weights.max())
             is_settled = len(bank.proposals) > 1 and effective(normalised(weights)) >= enough
             if not (is_hopeless or is_settled or len(bank) >= max(MOST_POINTS, 40 * enough) + count):
@@ -91,8 +96,8 @@ def own_banks(evaluate: Evaluator, people: Sequence[int], enough: float, starts:
     return list(banks.values())
 
 
-def own_log_weights(bank: Bank, space: ParameterSpace) -> Weights:
-    return bank.log_weights(space.log_density(bank.points))
+def own_log_weights(bank: Bank, prior: ParameterSpace | StudentT) -> Weights:
+    return bank.log_weights(prior.log_density(bank.points))
 
 
 def summary(

@@ -123,7 +123,8 @@ def power(
     for axis, ends in zip(space.axes, zip(values, values + effects, strict=True), strict=True):
         for value in (value for value in ends if not axis.low < value < axis.high):
             raise ModelError(
-                f"'{axis.name}' must lie strictly between {axis.low:g} and {axis.high:g}, not at {value:g}."
+                f"'{axis.name}' must lie strictly between {axis.low:g} and {axis.high:g}, not at {value:g}. "
+                f"It is {ends[0]:g} without the effect, and {ends[1]:g} with it."
             )
     mean, second = np.array(
         [axis.free(v + np.array([0, e])) for axis, v, e in zip(space.axes, values, effects, strict=True)]

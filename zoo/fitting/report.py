@@ -87,7 +87,8 @@ def save_fit(fit: Estimates, folder: str | os.PathLike[str], replace: bool, toge
     leads, checks = advantages(fit), predictive_checks(fit)
     found = []
     if checks:
-        found.append(answers.against_rivals(fit.model.name, leads, "log_evidence" not in fit.estimates, fit.unit))
+        named = leads.set_axis(fit.data.subjects[leads.index])
+        found.append(answers.against_rivals(fit.model.name, named, "log_evidence" not in fit.estimates, fit.unit))
         found += [answers.trust(fit, together is not None)] if len(fit.likelihood.space) else []
         found += filter(None, [together and answers.differences(together.results, together.group)])
         found.append(answers.reproduces(checks))

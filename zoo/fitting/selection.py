@@ -14,6 +14,7 @@ from graphs.core.errors import ModelError, listing
 from zoo.data.data import Data
 from zoo.data.intake import read_for
 from zoo.fitting import psis
+from zoo.fitting.answers import CLEAR_LEAD
 from zoo.fitting.fit import Fit, fit
 from zoo.fitting.hierarchy import ENOUGH_FOR_QUICK, evidence_table, sampled
 from zoo.fitting.nesting import ratio_tests
@@ -27,6 +28,7 @@ from zoo.tasks.spec import ModelSpec
 SMALL_ERROR, LARGEST_ERROR = 0.06, 0.2
 """Of one person's log evidence, from sampling. Over people it adds up as the standard error of a lead does."""
 BEST_POINTS = 2
+FEWEST_TO_LEAVE_OUT, MOST_LEFT_OUT = 10, 3
 
 
 @dataclass
@@ -187,6 +189,20 @@ def of_the_evidence(found: Mapping[str, Evidence], loo: bool) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def decisive_people(evidence: pd.DataFrame, totals: pd.Series) -> list[str]:
+    """A note if the best model's lead rests on the few people who favour it most."""
+    if len(evidence.columns) < 2 or len(evidence) < FEWEST_TO_LEAVE_OUT:
+        return []
+    best, *rivals = evidence.columns
+    for count in range(1, min(MOST_LEFT_OUT, len(evidence) // FEWEST_TO_LEAVE_OUT) + 1):
+        for rival in rivals:
+            leads = (evidence[best] - evidence[rival]).nlargest(count)
+            if leads.sum() > totals[best] - totals[rival] + CLEAR_LEAD:
+                who = f"{'subjects' if count > 1 else 'subject'} {listing(leads.index)}"
+                return [f"The lead of '{best}' rests on {who}, without whom '{rival}' is ahead. Look at those data."]
+    return []
+
+
 @float64
 def rank(
     rivals: Mapping[str, tuple[ModelSpec, Data]],
@@ -220,4 +236,5 @@ def rank(
     tests, failures = ratio_tests({name: fits[name] for name in found})
     notes += failures + ["A likelihood-ratio test at a parameter's bound is conservative."] * bool(len(tests))
     evidence = pd.DataFrame({name: found[name].people["log_evidence"] for name in table.index if name in found})
+    notes += decisive_people(evidence, table["log_evidence"]) if found else []
     return Selection(table, tests, fits, notes, evidence.rename_axis("subject"))

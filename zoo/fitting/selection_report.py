@@ -27,9 +27,9 @@ def verdict(table: pd.DataFrame) -> list[str]:
     return [
         f"{first} explains the data best, {lead}: {second} is "
         f"{-next_best['behind']:,.1f} behind in log evidence ({spread}).",
-        f"If people differ in their model, {commonest} is the commonest: it is the best for "
-        f"{ranked['best_for'][commonest]:,.0f} of {best['people']:,} people, and its protected exceedance "
-        f"probability is {ranked['protected_exceedance'][commonest]:.2f}.",
+        f"If people differ in their model, {commonest} is the commonest: an estimated "
+        f"{ranked['frequency'][commonest]:.0%} follow it, and its protected exceedance probability is "
+        f"{ranked['protected_exceedance'][commonest]:.2f}.",
         f"By BIC, {ranked['bic'].idxmin()} is the best.",
     ]
 

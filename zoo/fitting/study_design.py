@@ -15,7 +15,7 @@ from zoo.data.cells import numbers, ranked
 from zoo.data.data import Data
 from zoo.data.order import changes
 
-MOST_LEVELS = 50
+FEW_LEVELS, MOST_LEVELS = 4, 50
 Term = dict[str, int]
 """The level of each factor that a term involves, and 1 for its covariate. The reference level is 0."""
 
@@ -115,6 +115,8 @@ class Units(NamedTuple):
     """Each person's units, of those that have responses."""
     matrix: Float[np.ndarray, "unit term"]
     design: StudyDesign
+    scales: Mapping[str, dict[str, float]]
+    """Each covariate's mean and SD over the units."""
 
 
 def one_a_unit(name: str, values: np.ndarray, data: Data) -> np.ndarray:
@@ -139,7 +141,7 @@ def units_of(
         raise ModelError("A column can be only one of a group, a covariate and the condition, and only once.")
     for name in (reference or {}).keys() - set(names):
         raise unknown("group or condition", name, names, "for a reference level")
-    is_active, factors, values = split.responses > 0, {}, {}
+    is_active, factors, values, scales = split.responses > 0, {}, {}, {}
     labels = pd.DataFrame({"subject": split.subjects})
     for name in names:
         places, levels = ranked(split.column(name))
@@ -147,6 +149,10 @@ def units_of(
             raise ModelError(
                 f"Column '{name}' has {len(levels)} different values, but a group or condition "
                 f"needs 2 to {MOST_LEVELS}."
+            )
+        if name in groups and len(levels) > max(FEW_LEVELS, len(data) / 2):
+            raise ModelError(
+                f"Column '{name}' would make {len(levels)} groups of {len(data)} people. Give a number as a covariate."
             )
         first = state_number(levels, (reference or {}).get(name, levels[0]))
         if first is None or first < 0:
@@ -160,7 +166,8 @@ def units_of(
         given = one_a_unit(name, numbers(split.column(name), blanks=False, advice=advice), split)
         if not np.ptp(given[is_active]):
             raise ModelError(f"The covariate '{name}' is the same for everyone.")
-        values[name] = (given - given[is_active].mean()) / given[is_active].std()
+        scales[name] = {"mean": float(given[is_active].mean()), "sd": float(given[is_active].std())}
+        values[name] = (given - scales[name]["mean"]) / scales[name]["sd"]
 
     design = StudyDesign(factors, covariates, interactions)
     matrix = design.matrix(values, len(split))
@@ -174,4 +181,4 @@ def units_of(
     people = np.split(np.flatnonzero(is_active), np.flatnonzero(changes(person))[1:])
     if condition and max(map(len, people)) < 2:
         raise ModelError(f"Nobody has responses under two values of '{condition}'. Give it as a group.")
-    return Units(split, labels, people, matrix, design)
+    return Units(split, labels, people, matrix, design, scales)

@@ -26,6 +26,7 @@ class Paper:
         method: The method that the paper used.
         findings: What `zoo compare` adds about the paper's approximation: a figure, and sentences with its numbers.
         values: Parameters as the paper simulated them, such as `{"lapse": 0}`, unless the user sets others.
+        calibrations: By method, the values of assumed constants that were calibrated under that method.
     """
 
     citation: str
@@ -35,3 +36,4 @@ class Paper:
     method: str = "exact"
     findings: Callable[[Reproduction], tuple[Figure, list[str]]] | None = None
     values: Mapping[str, Any] = field(default_factory=dict)
+    calibrations: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)

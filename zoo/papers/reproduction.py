@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 
@@ -10,17 +11,23 @@ class Reproduction:
     """What a paper's `claims` and `figures` are handed.
 
     Attributes:
-        model: The `zoo.Model`, at the values to reproduce with.
+        declared: The `zoo.Model`, with the user's values and the paper's.
         method: The scheme, or its name, to pass on to simulations.
         seed: The seed to pass on to them.
     """
 
-    model: Any
+    declared: Any
     method: Any
     seed: int = 0
     full: bool = True
     """Whether to use the paper's sample sizes."""
     _results: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def model(self) -> Any:
+        """At the values to reproduce with, which include the constants that were calibrated under this method."""
+        constants = self.declared.paper.calibrations.get(self.declared.scheme(self.method).name, {})
+        return self.declared.with_values(**{n: own for n, own in constants.items() if n not in self.declared.values})
 
     def by(self, method: str) -> Reproduction:
         """The same attempt under another method, with the results so far."""

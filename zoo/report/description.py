@@ -44,7 +44,7 @@ def describe(model: Model) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
         "citation": model.paper.citation if model.paper else "",
         "source": str(model.source or ""),
         "tasks": list(model.tasks),
-        "methods for simulating": list(dict.fromkeys([model.scheme().name, *task.methods])),
+        "methods for simulating": list(dict.fromkeys([model.scheme().name, *model.methods])),
         "methods for inferring": list(schemes(model)) if has_graph else [],
     }
     priors = ParameterSpace(model.parameters, model.free_parameters).describe()

@@ -115,18 +115,24 @@ def paper_parts(model: Model, folder: Path, full: bool, seed: int) -> tuple[dict
         "findings": sentences,
         "finding_figures": [keep_figure(folder, finding)] if finding else [],
     }
-    before, after = (tables[method]["verdict"].map(claims_as_data.VERDICTS.index) for method in (paper.method, "exact"))
-    counts = [
-        {word: int((own == rank).sum()) for rank, word in enumerate(claims_as_data.VERDICTS)} for own in (before, after)
-    ]
-    names = tables["exact"]["claim"]
-    summary = {
-        "authors": paper.citation[: paper.citation.find(")") + 1],
-        "method": paper.method,
-        "by_paper": counts[0],
-        "by_exact": counts[1],
+    about: dict[str, Any] = {"authors": paper.citation[: paper.citation.find(")") + 1], "method": paper.method}
+    about["recalibrated"] = bool(paper.calibrations)
+    return content, about | in_brief(tables[paper.method], tables["exact"])
+
+
+def in_brief(by_paper: pd.DataFrame, by_exact: pd.DataFrame) -> dict[str, Any]:
+    """The counts under each method, and the claims that were tested under both and came out differently."""
+    before, after = (own["verdict"].map(claims_as_data.VERDICTS.index) for own in (by_paper, by_exact))
+    is_tested, can_return = (by_paper["not_counted"] + by_exact["not_counted"]) == "", by_exact["returns_at"] != ""
+    names = by_exact["claim"]
+    tallies = [claims_as_data.counts(own).droplevel([0, 1]).to_dict("index") for own in (by_paper, by_exact)]
+    return {
+        "by_paper": tallies[0],
+        "by_exact": tallies[1],
+        "lost": names[is_tested & (after > before) & ~can_return].tolist(),
+        "moved": names[is_tested & (after > before) & can_return].tolist(),
+        "gained": names[is_tested & (after < before)].tolist(),
     }
-    return content, summary | {"lost": names[after > before].tolist(), "gained": names[after < before].tolist()}
 
 
 def as_shown(model: Model) -> Model:
@@ -159,13 +165,8 @@ def build_page(model: Model, folder: Path, full: bool, seed: int) -> dict[str, A
     elif model.paper:
         more, about = paper_parts(model, folder, full, seed)
         content, summary = content | more, summary | about
-    steps = (
-        None
-        if shown.example or not getattr(getattr(shown.declaration, "blueprint", None), "temporal", False)
-        else shown.declaration.steps or 3
-    )
     comparison, diagram = (
-        graphs.compare(shown, seed=seed, steps=steps),
+        graphs.compare(shown, seed=seed),
         keep(folder, "diagram", "", render(panels), None),
     )
     caption = "The largest error of each method in any probability, by node, and overall against its time."

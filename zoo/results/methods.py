@@ -19,12 +19,17 @@ def estimation(settings: Mapping[str, Any]) -> str:
     references = settings.get("reference", {})
     factors = [*settings["groups"], *([settings["condition"]] if settings["condition"] else [])]
     terms = [f"{name} (reference: {references[name]})" if name in references else name for name in factors]
-    terms += [f"{name} (standardised)" for name in settings["covariates"]]
+    scales = {
+        name: " by mean {mean:.4g} and SD {sd:.4g}".format(**own)
+        for name, own in settings.get("covariate_scales", {}).items()
+    }
+    terms += [f"{name} (standardised{scales.get(name, '')})" for name in settings["covariates"]]
     crossed = ", with their interactions" if len(terms) > 1 and settings.get("interactions") else ""
     text = "People were fitted together, with each parameter Gaussian over people on its unbounded scale"
     text += f", and a mean that depends on {listing(terms)}{crossed}." if terms else "."
     if "chains" in settings or "reference" not in settings:
         return f"{text} The posterior was {'sampled' if 'chains' in settings else 'approximated by a Gaussian'}."
+    text += " The prior for effects applied to the contrasts with the reference cell." * bool(terms)
     text += " A person's sessions varied around their own mean." * bool(settings["condition"])
     return (
         f"{text} People's parameters were integrated out by importance sampling, and the population's posterior was "

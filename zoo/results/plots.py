@@ -1,6 +1,7 @@
 """Draws figures that are given as data."""
 
 import math
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import Any
@@ -20,7 +21,16 @@ BAR_GROUP_WIDTH = 0.8
 SHRINK_LABELS_ABOVE, SLANT_LABELS_ABOVE = 44, 52
 """In characters along the horizontal axis."""
 KEY_CHARACTERS, NAME_WIDTH = 40, 22
-ROW_HEIGHT = 0.3
+ROW_HEIGHT, LINE_HEIGHT = 0.3, 0.125
+
+
+def wrapped(name: object) -> str:
+    """A name breaks only between its words, or after a colon."""
+    return textwrap.fill(re.sub(r":(?=\S)", ": ", str(name)), NAME_WIDTH, break_long_words=False)
+
+
+def row_height(names: Any) -> float:
+    return max([ROW_HEIGHT, *(LINE_HEIGHT * (wrapped(name).count("\n") + 1.5) for name in names)])
 
 
 def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> None:
@@ -49,7 +59,7 @@ def draw_layer(axes: Axes, layer: Layer, number: int, among: list[Layer]) -> Non
         rows, ends = np.arange(len(layer.x)) + 0.25 * (rank - (len(among) - 1) / 2), np.asarray(layer.spread)
         axes.hlines(rows, *ends.T, color=colour, linewidth=1.6)
         axes.plot(layer.y, rows, MARKERS[rank % len(MARKERS)], color=colour, markersize=4.5, label=layer.label)
-        axes.set_yticks(range(len(layer.x)), [textwrap.fill(str(name), NAME_WIDTH) for name in layer.x], size=7.5)
+        axes.set_yticks(range(len(layer.x)), list(map(wrapped, layer.x)), size=7.5)
         axes.set_ylim(len(layer.x) - 0.4, -0.6)
         if (ends < 0).any():
             axes.axvline(0, color="black", linewidth=0.6)
@@ -114,8 +124,10 @@ def plot(figure: Figure, enlarged: bool = True) -> Canvas:
     rows = max(1, math.ceil(len(figure.panels) / columns))
     with styled():
         scale = 1.4 if len(figure.panels) == 1 and enlarged else 1.0
-        listed = (len(layer.x) for panel in figure.panels for layer in panel.layers if layer.kind == "intervals")
-        height = max((ROW_HEIGHT * count + 0.8 for count in listed), default=PANEL_HEIGHT)
+        listed = (layer.x for panel in figure.panels for layer in panel.layers if layer.kind == "intervals")
+        height = max((len(names) * row_height(names) + 0.8 for names in listed), default=PANEL_HEIGHT)
+        if any(layer.kind != "intervals" for panel in figure.panels for layer in panel.layers):
+            height = max(height, PANEL_HEIGHT)
         canvas = Canvas(figsize=(PANEL_WIDTH * columns * scale, height * rows * scale + 0.3), layout="constrained")
         for place, panel in enumerate(figure.panels):
             left = figure.panels[place - 1].layers if place % columns else ()

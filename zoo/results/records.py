@@ -77,6 +77,10 @@ def describe(model: ModelSpec, folder: str | os.PathLike[str] | None = None) -> 
         "fingerprint": fingerprint(model),
         "source_sha256": source and hashlib.sha256(source).hexdigest(),
     }
+    if model.method:
+        scheme = model.scheme()
+        plain = {name: own for name, own in scheme.settings.items() if isinstance(own, int | float | str)}
+        described |= {"method": scheme.name, "method_settings": {} if isinstance(model.method, str) else plain}
     if folder is not None:
         origin, factory = model.origin, next(iter(model.tasks.values()))
         described["origin"] = seen_from(folder, origin) if isinstance(origin, Path) else origin

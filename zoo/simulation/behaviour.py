@@ -9,6 +9,7 @@ from zoo.tasks.roles import Columns
 from zoo.tasks.task import Task
 
 MOST_TRACES = 3
+MOST_OPTIONS = 6
 
 
 def numeric(task: Task, run: Columns) -> dict[str, np.ndarray]:
@@ -39,3 +40,16 @@ def measures(task: Task, run: Columns) -> pd.DataFrame:
     means = {name: pd.DataFrame(column).mean() for name, column in traces(task, run).items()}
     trusted = {"settled": run["settled"].all(0)} if "settled" in run else {}
     return pd.DataFrame((dict(task.summarise(run)) if task.summarise else {}) | means | trusted).astype(float)
+
+
+def responses(task: Task, run: Columns) -> pd.DataFrame:
+    """For each agent, the mean of each rating, and the share of each option of a choice that has few."""
+    found = {}
+    for role in (role for role in task.roles if role.response):
+        codes = pd.DataFrame(run[role.name]).where((run[role.name] >= 0) & run.get("present", True))
+        if role.scale:
+            found[f"mean {role.name}"] = codes.map(lambda code, role=role: role.codes[int(code)], "ignore").mean()
+        elif len(role.codes) <= MOST_OPTIONS:
+            shown = role.codes[:1] if len(role.codes) == 2 else role.codes
+            found |= {f"{role.name} = {code}": (codes == n).sum() / codes.count() for n, code in enumerate(shown)}
+    return pd.DataFrame(found, dtype=float)

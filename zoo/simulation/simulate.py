@@ -10,6 +10,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from graphs.agents.filter_policy import refuse_unsettled
 from graphs.agents.noise import Noise, uniforms
 from graphs.agents.records import Given
 from graphs.agents.run import Run, run_given
@@ -31,6 +32,8 @@ MOST_TRIALS = 1_000_000
 MOST_ROWS = 20_000_000
 MOST_DRAWS_A_CHUNK = 2**24
 MOST_SETTINGS_CHECKED = 10_000
+MOST_UNCOMPILED, MOST_SAMPLING = 4096, 8
+"""Agents that run together on NumPy, and those that do under a sampler."""
 
 
 def padded_chunks(count: int, largest: int) -> list[np.ndarray]:
@@ -89,6 +92,8 @@ class Simulation:
     function: DesignFunction | None
     is_strict: bool = True
     """Whether invalid probabilities are an error. Otherwise they stay in the `p_` columns, as NaN."""
+    moves: Columns | None = None
+    """An earlier run, whose `move_columns` hold the choices to take. If it has none, they stay open."""
 
     @property
     def rows(self) -> int:
@@ -127,10 +132,22 @@ class Simulation:
     def noise(self, chosen: np.ndarray, given: Given) -> Noise:
         return uniforms(self.seed, self.numbers[chosen], self.task.setup.random(self.scheme), *given.resets.shape[:2])
 
+    def with_moves(self, schedule: Schedule, chosen: np.ndarray) -> Schedule:
+        assert self.moves is not None
+        task, states = self.task, dict(schedule.states)
+        for name, column in zip(task.setup.decisions, move_columns(task), strict=True):
+            for step in range(task.steps or 1) if task.implied else [None]:
+                taken = np.full(schedule.resets.shape, -1)
+                if column in self.moves:
+                    earlier = self.moves[column] if step is None else self.moves[column][:, step]
+                    taken[: len(earlier)] = earlier[:, chosen]
+                states[name, step] = np.where(taken >= 0, taken, states.get((name, step), -1))
+        return replace(schedule, states=states)
+
     def chunk(self, chosen: np.ndarray, wanted: tuple[str, ...], is_short: bool) -> dict[str, np.ndarray]:
         task, values = self.task, self.values_of(chosen)
         schedule, rows_a_trial = self.schedule(values, self.numbers[chosen])
-        schedule, places = schedule.by_block()
+        schedule, places = (schedule if self.moves is None else self.with_moves(schedule, chosen)).by_block()
         given = task.given(schedule, rows_a_trial)
         noise = self.noise(chosen, given)
         simulate = simulated if is_short else _compiled
@@ -173,12 +190,17 @@ class Simulation:
         draws = self.rows * ((task.steps or 1) if task.implied else 1) * max(1, len(task.setup.random(self.scheme)))
         largest = max(1, min(task.batch_sizes[0], MOST_DRAWS_A_CHUNK // draws))
         is_short = task.setup.is_short(self.scheme, self.rows, count)
-        parts = [np.arange(count)] if is_short else padded_chunks(count, largest)
+        at_once = MOST_UNCOMPILED if self.scheme.traceable else MOST_SAMPLING
+        parts = (
+            np.array_split(np.arange(count), math.ceil(count / at_once)) if is_short else padded_chunks(count, largest)
+        )
         chunks = list(on_all_cores(lambda chosen: self.chunk(chosen, tuple(wanted), is_short), parts, "simulating"))
         columns = {
             name: np.concatenate([chunk[name] for chunk in chunks], -1)[: self.trials, ..., :count]
             for name in chunks[0]
         }
+        if "settled" in columns and self.is_strict:
+            refuse_unsettled(self.scheme, columns["settled"])
         if "present" in columns and not task.setup.ends and columns["present"].all():
             del columns["present"]
         return dict(columns)
@@ -197,7 +219,7 @@ def prepare(
     numbers: np.ndarray | None = None,
 ) -> Simulation:
     """A table sets the number of rows, and of agents if it has subjects, unless these are given."""
-    model, batch, agents = model.batch(agents, values)
+    model, batch, agents = model.with_method(method).batch(agents, values)
     task = model.task
     design = task.design if design is None else design
     timetable, function = None, design if callable(design) else None
@@ -220,8 +242,13 @@ def prepare(
         raise ModelError(f"{agents:,} agents of {trials:,} trials make over {MOST_ROWS:,} rows. Use `zoo sweep`.")
     numbers = np.arange(agents) if numbers is None else np.broadcast_to(numbers, agents)
     seed = check_count("seed", seed, MOST_SEED, least=0)
-    return Simulation(task, model.scheme(method), batch, numbers, seed, trials, timetable, function)
+    return Simulation(task, model.scheme(), batch, numbers, seed, trials, timetable, function)
 
 
 def usual_columns(task: Task) -> list[str]:
     return [*(role.name for role in task.roles), *task.reported, "settled"]
+
+
+def move_columns(task: Task) -> list[str]:
+    """For each decision, the column that holds all its moves."""
+    return [f"{'moves' if task.implied else 'true'}_{name}" for name in task.setup.decisions]

@@ -152,6 +152,7 @@ def sweep(
     With `out`, each finished part is stored, with its trials if `keep_trials`; the same call then resumes.
     """
     priors = [priors] if isinstance(priors, str) else priors
+    model = model.with_method(method)
     if samples is not None and grid and not (ranges or priors):
         raise ModelError("`samples` is for ranges and priors. To run each cell of a grid several times, use `repeats`.")
     samples = USUAL_SAMPLES if samples is None else samples

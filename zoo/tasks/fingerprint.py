@@ -116,6 +116,8 @@ def parts(model: ModelSpec) -> dict[tuple[str, str], Any]:
     found = dict(declaration_parts(model.declaration)) | dict(parameter_parts(model))
     settings = {entry.name: getattr(task, entry.name) for entry in fields(Task) if entry.name != "declaration"}
     settings |= {"design": design_content(model, task.design), "method": model.method or task.method}
+    if isinstance(model.method, str) and any(own.name == model.method for own in model.offered):
+        settings["method"] = model.scheme()
     found |= {("The task", name): value for name, value in settings.items()}
     if isinstance(task, RuleTask):
         host = task.host

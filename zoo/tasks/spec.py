@@ -15,12 +15,22 @@ from graphs.agents.world import PREFIX
 from graphs.core.arrays import float64
 from graphs.core.errors import ModelError, check_count, unknown
 from graphs.declare.parameters import Parameter, Parameters, Values
-from graphs.inference.methods import choose
+from graphs.inference.methods import as_scheme, choose, is_method, is_users, suits
 from zoo.tasks.rules import Baseline, LearningRule, RuleTask
 from zoo.tasks.task import Task
 
 Edit = Callable[[Any], object]
 MOST_AGENTS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Declaring:
+    """An edit that adds parameters. Equal ones share their task."""
+
+    parameters: tuple[tuple[str, Parameter], ...]
+
+    def __call__(self, declaration: Any) -> None:
+        getattr(declaration, "beliefs", declaration).parameter(**dict(self.parameters))
 
 
 @functools.lru_cache(maxsize=128)
@@ -52,8 +62,10 @@ class ModelSpec:
     origin: str | Path | None = None
     """The name or the file that `zoo.load` made it from, unless it was edited since."""
     task_name: str = ""
-    method: str | None = None
-    """In place of the task's own."""
+    method: Any = None
+    """A scheme or its name, in place of the task's own."""
+    offered: tuple[Any, ...] = ()
+    """Schemes of the user's, which can then be asked for by name."""
     options: Mapping[str, Any] = field(default_factory=dict)
     option_names: tuple[Hashable, ...] = ()
     """What the data call the options of the choice, if not as the task does."""
@@ -81,9 +93,19 @@ class ModelSpec:
         arguments = inspect.signature(self._factory).parameters
         return {name: self.options.get(name, argument.default) for name, argument in arguments.items()}
 
+    def _task_after(self, edits: tuple[Edit, ...]) -> Task:
+        return _build(self._factory, tuple(self.shape_options.items()), self.option_names, edits)
+
     @cached_property
     def task(self) -> Task:
-        return _build(self._factory, tuple(self.shape_options.items()), self.option_names, self.edits)
+        """With the parameters that its scheme declares, before any edit, which may then tie or fix them."""
+        bare = self._task_after(())
+        method = self.method or bare.usual_method
+        scheme = (bare.methods | self._own_schemes).get(method) if isinstance(method, str) else method
+        known = {**bare.declaration.parameters.declared, **bare.declaration.parameters.tied}
+        wanted = as_scheme(scheme).parameters if scheme else {}
+        missing = tuple((name, parameter) for name, parameter in wanted.items() if name not in known)
+        return self._task_after((Declaring(missing), *self.edits) if missing else self.edits)
 
     @cached_property
     def declaration(self) -> Any:
@@ -100,11 +122,46 @@ class ModelSpec:
         return example(self.declaration) if callable(example) else example
 
     @property
+    def _own_schemes(self) -> dict[str, Any]:
+        return {own.name: own for own in (*self.offered, self.method) if is_method(own)}
+
+    @property
+    def methods(self) -> Mapping[str, Any]:
+        """By name, the schemes under which it runs."""
+        usual = self.task.methods
+        return {**usual, **{name: own for name, own in self._own_schemes.items() if suits(usual, own)}}
+
+    @property
     def schemes(self) -> Mapping[str, Any]:
-        return {**getattr(self.declaration, "schemes", {}), **self.task.settings}
+        """Those with settings of the model's own, for inference on its graph."""
+        usual = getattr(self.declaration, "schemes", {})
+        own = {
+            name: choose(self.task.methods, self.methods[name]) for name in self._own_schemes if name in self.methods
+        }
+        return {**usual, **self.task.own_schemes} | {
+            name: choose(usual, scheme) if name in usual else scheme for name, scheme in own.items()
+        }
+
+    @property
+    def usual_method(self) -> str:
+        return self.scheme().name
 
     def scheme(self, method: Any = None) -> Any:
-        return choose(self.task.methods, method or self.method or self.task.usual_method)
+        return choose(self.methods, method or self.method or self.task.usual_method)
+
+    def with_method(self, method: Any) -> Self:
+        """The same model under a scheme or its name. It gains that one's parameters, and loses those of its last."""
+        if method is None:
+            return self
+        scheme = self.scheme(method)
+        # A scheme that is left can still be named.
+        offered = tuple(own for own in self._own_schemes.values() if is_users(own) or own.name == method)
+        changed = replace(self, method=method if isinstance(method, str) else scheme, offered=offered)
+        if changed.task is self.task:
+            return changed
+        lost = set(self.settable) - set(changed.settable)
+        values, fitted = ({name: own[name] for name in own if name not in lost} for own in (self.values, self.fitted))
+        return replace(changed, values=values, fitted=fitted)
 
     def named(self, name: str) -> Self:
         return self if name == self.name else replace(self, name=name)
@@ -129,7 +186,7 @@ class ModelSpec:
         return list(dict.fromkeys([*declared.parameters.declared, *own_side]))
 
     def with_values(self, **values: Any) -> Self:
-        """The same model with other parameters, other options of its task, or another `method`."""
+        """The same model with other parameters, other options of its task, or another `method` and its settings."""
         if not values:
             return self
         shapes = self.shape_options
@@ -143,11 +200,14 @@ class ModelSpec:
             changed = replace(changed, option_names=())
         values = {name: value for name, value in values.items() if name not in shapes}
         if "method" in values and "method" not in changed.settable:
-            changed = replace(changed, method=changed.scheme(values.pop("method")).name)
+            changed = changed.with_method(values.pop("method"))
+        if (others := values.keys() - set(changed.settable)) and others <= changed.scheme().settings.keys():
+            settings = {name: values.pop(name) for name in others}
+            changed = changed.with_method(choose(changed.methods, changed.scheme(), **settings))
         parameters = changed.task.declaration.parameters
         for name in values.keys() - {*changed.settable, *parameters.tied}:
             raise unknown("parameter", name, [*parameters.declared, *shapes], f"of the model '{self.name}'")
-        changed = replace(changed, values={**self.values, **values})
+        changed = replace(changed, values={**changed.values, **values})
         changed.declaration  # noqa: B018  (checks the values now)
         return changed
 

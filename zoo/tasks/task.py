@@ -26,6 +26,7 @@ from graphs.declare.network import Network, as_network
 from graphs.declare.nodes import step_name
 from graphs.declare.parameters import Parameter, Values
 from graphs.declare.programs import StateSpace
+from graphs.inference.methods import choose, is_method
 from zoo.tasks import columns as binding
 from zoo.tasks.columns import Column, Listed
 from zoo.tasks.implied import Implications
@@ -45,6 +46,12 @@ def as_agent(declaration: Any) -> Paired:
     return ClosedLoop(declaration, declaration) if isinstance(declaration, StateSpace) else declaration
 
 
+def about_the_present(beliefs: Array) -> Array:
+    """From (trial, t, tau, state, agent), the belief at each moment about that step."""
+    moments = np.arange(beliefs.shape[1])
+    return beliefs[:, moments, moments.clip(max=beliefs.shape[2] - 1)]
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """An experiment for a graph or an agent. Tasks compare by identity, and each is compiled once for all values.
@@ -59,7 +66,7 @@ class Task:
         design: A DataFrame, a file, or `design(rng, p, trials)` that gives one or a mapping of columns.
         until: For a decision, the options that end a trial. Its later rows are neither simulated nor expected.
         blocks: Whether it runs in two blocks, so that a baseline may give each its own parameters.
-        method: The method to simulate with; by default the mind's own.
+        method: The scheme to simulate with, or its name; by default the mind's own.
         settings: The model's own schemes, by method.
         example: Evidence for `compare`, or a function from the declaration to it.
         traces: The columns of a simulation that show the model's behaviour best.
@@ -78,7 +85,7 @@ class Task:
     design: Design = None
     until: Mapping[str, Sequence[Hashable]] = field(default_factory=dict)
     blocks: bool = False
-    method: str | None = None
+    method: Any = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     example: Any = None
     traces: Sequence[str] = ()
@@ -207,18 +214,27 @@ class Task:
         return USUAL_TRIALS if self.rows_a_trial in (1, None) else USUAL_TRIALS_OF_STEPS * (self.rows_a_trial or 1)
 
     @property
-    def methods(self) -> Mapping[str, Any]:
+    def own_schemes(self) -> dict[str, Any]:
+        return {**self.settings, **({self.method.name: self.method} if is_method(self.method) else {})}
+
+    @property
+    def methods(self) -> dict[str, Any]:
         """The schemes under which the task runs."""
         suitable = self.setup.mind.methods(self.setup.beliefs)
-        for name in self.settings.keys() - suitable.keys():
-            raise unknown("method", name, suitable, "in the task's settings")
-        return {**suitable, **self.settings}
+        for name, scheme in self.own_schemes.items():
+            if not is_method(scheme):
+                raise unknown("method", name, suitable, "in the task's settings, which hold schemes")
+            if choose(suitable, scheme).name != name:
+                raise ModelError(f"The task's settings list the method '{scheme.name}' as '{name}'.")
+        return {**suitable, **self.own_schemes}
 
     @property
     def usual_method(self) -> str:
         """A state-space model that is only asked about its belief is simulated as it is fitted."""
+        if self.method:
+            return self.method.name if is_method(self.method) else self.method
         only_reports = self.setup.reports and not self.setup.decisions and not self.implied
-        return self.method or ("exact" if only_reports and "exact" in self.methods else next(iter(self.methods)))
+        return "exact" if only_reports and "exact" in self.methods else next(iter(self.methods))
 
     @property
     def batch_sizes(self) -> tuple[int, int]:
@@ -337,7 +353,9 @@ class Task:
                 for name in (name for name in read if not np.ndim(setup.inputs[name])):
                     missing = -1 if node.states else np.nan
                     states[node.name, None] = np.where(np.isnan(states[name, None]), missing, states[node.name, None])
-        return replace(schedule, states=states), Gaps()
+        choices = (name for name in setup.decisions if isinstance(self.agent, ClosedLoop) and (name, None) in states)
+        gaps = Gaps(name for name in choices if ((states[name, None] < 0) & schedule.present).any())
+        return replace(schedule, states=states), gaps
 
     def run(
         self, values: Values, scheme: Any, given: Given, noise: Noise | None, wanted: Collection[str]
@@ -369,6 +387,9 @@ class Task:
         columns: dict[str, Any] = records | {
             f"true_{name}": rows(episodes.states[name]) for name in self.setup.world.states
         }
+        if self.implied:
+            columns |= {f"moves_{name}": episodes.states[name] for name in self.setup.decisions}
+            columns |= {f"belief_{name}": about_the_present(own) for name, own in episodes.beliefs.items()}
         for column in self.bound:
             states = episodes.states[column.node]
             if column.response and column.role.once:

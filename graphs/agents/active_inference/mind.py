@@ -23,10 +23,11 @@ from graphs.declare.checks import check_counts
 from graphs.declare.learning import Counts
 from graphs.declare.parameters import Reader, Setting, Values, check_setting
 from graphs.inference.belief import Policy
-from graphs.inference.discrete.exact import Exact
 from graphs.inference.discrete.marginal import Marginal
+from graphs.inference.methods import network_schemes
 
 USUAL_WINDOW = 3.0
+USUAL_SWEEPS = 16
 TRACES = ("firing", "prediction_error", "field_potential")
 CELLS_A_BATCH = 2**15
 """The beliefs of a batch of agents about one step should stay in the processor's cache."""
@@ -127,12 +128,13 @@ class ActiveInference(Mind):
     def uncompiled_seconds(self, beliefs: Blueprint, scheme: Any, agents: int) -> float:
         steps, factors = beliefs.trial_steps or 1, sum(not node.observed for node in beliefs.of_kind("chance"))
         visits = steps * (steps + 3) / 2 if self.moving and isinstance(scheme, Marginal) else steps**2
-        sweeps = scheme.sweeps if isinstance(scheme, Marginal) else 3
+        sweeps = 3 if scheme.is_exact else getattr(scheme, "sweeps", USUAL_SWEEPS)
         a_visit = factors * (factors + 1) * SECONDS_A_VISIT + agents * self.cells(beliefs) * SECONDS_A_CELL
         return steps * SECONDS_A_STEP + visits * sweeps * a_visit
 
     def methods(self, beliefs: Blueprint) -> Mapping[str, Any]:
-        return {"marginal": self.scheme, "exact": Exact}
+        own = {"marginal": self.scheme}
+        return own | network_schemes(beliefs) | own
 
     def schemes(self, values: Values) -> Mapping[str, Any]:
         return {"marginal": self.scheme}
@@ -225,7 +227,7 @@ class ActiveInference(Mind):
         return as_outcomes(context.beliefs, {name: seen[name] for name in names})
 
     def perceived(self, context: Context, state: Acting, outcomes: Outcomes) -> Acting:
-        trial, record = context.constants["planner"].perceive(state.trial, context.step, outcomes)
+        trial, record = context.constants["planner"].perceive(context.method, state.trial, context.step, outcomes)
         context.records.update(flat_record(record))
         return state._replace(trial=trial)
 

@@ -15,12 +15,15 @@ from jaxtyping import Float
 from graphs.agents.active_inference.observation_model import ObservationModel
 from graphs.agents.active_inference.transitions import Controls, Transition
 from graphs.core.arrays import LOG_OF_ZERO, Array, at, choose, for_range, is_never, log, namespace, with_step
+from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Blueprint
 from graphs.declare.nodes import Node, Rule, as_parents
+from graphs.inference.discrete.factor_graph import WITHOUT_EVIDENCE
 from graphs.inference.discrete.marginal import Marginal
 from graphs.inference.discrete.message_passing import FLOOR, Message, Site, Swept, floored_log
 from graphs.inference.discrete.sum_product import Factor
-from graphs.inference.problem import Problem, Scheme
+from graphs.inference.problem import Problem
+from graphs.inference.scheme import Scheme
 
 ByPolicy = dict[str, Float[Array, "tau _state policy agent"]]
 """For each factor, a belief about each step under each policy."""
@@ -153,7 +156,10 @@ def smooth(scheme: Scheme, question: Question, blueprint: Blueprint, before: ByP
         for transition in question.transitions
     }
     signals = {f"(likelihood {n})": by_case(log(own)[..., None, :]) for n, own in enumerate(question.likelihoods)}
+    scheme = scheme.arranged(lambda by_agent: by_case(by_agent[..., None, :]))
     solved = [scheme.solve(Problem(part, steps, tables, {}, signals)) for part in independent_parts(blueprint)]
+    if any(WITHOUT_EVIDENCE in solution.diagnostics for solution in solved):
+        raise ModelError(f"Active inference scores policies by their log evidence, and '{scheme.name}' gives none.")
     marginals = {name: by_policy(series) for solution in solved for name, series in solution.marginals.items()}
     is_within = np.arange(steps)[:, None, None, None] <= question.horizon
     beliefs = {name: xp.where(is_within, marginals[name], before[name]) for name in before}

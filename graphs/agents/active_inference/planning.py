@@ -31,6 +31,7 @@ from graphs.declare.learning import Counts
 from graphs.inference.discrete.marginal import Marginal
 from graphs.inference.discrete.message_passing import floored_log
 from graphs.inference.discrete.sum_product import Factor, expect
+from graphs.inference.scheme import Scheme
 
 UPDATES = 16
 """Of the precision, at each step."""
@@ -89,7 +90,7 @@ class Planner:
             observations = ObservationModel(beliefs, gaps)
             beliefs.cache["observations", gaps] = observations, under_policies(widened(beliefs), observations)
         self.observations, self.uncontrolled = beliefs.cache["observations", gaps]
-        self.scheme, self.xp, self.steps, self.agents = context.scheme, context.xp, context.steps, context.agents
+        self.xp, self.steps, self.agents = context.xp, context.steps, context.agents
         self.settings, self.policies, self.memory, self.blueprint = (
             settings,
             settings.policies,
@@ -151,17 +152,17 @@ class Planner:
         transitions = [transition.under(controls) for transition in self.transitions]
         return Question(transitions, controls, trial.likelihoods, step, choose(step < last, step + 1, last), step)
 
-    def infer_states(self, trial: Trial, question: Question) -> Perceived:
+    def infer_states(self, scheme: Scheme, trial: Trial, question: Question) -> Perceived:
         before, neural = trial.beliefs, self.settings.neural
         if self.policies.moving:
             before = {name: self.xp.where(question.step > 0, 1 / own.shape[1], own) for name, own in before.items()}
-        if not isinstance(self.scheme, Marginal):
-            return smooth(self.scheme, question, self.uncontrolled, before, UPDATES if neural else None)
-        flattened = {name: self.scheme.passing.flattened(series, 1) for name, series in before.items()}
-        perceived = pass_messages(self.scheme, question, self.observations, flattened, neural)
+        if not isinstance(scheme, Marginal):
+            return smooth(scheme, question, self.uncontrolled, before, UPDATES if neural else None)
+        flattened = {name: scheme.passing.flattened(series, 1) for name, series in before.items()}
+        perceived = pass_messages(scheme, question, self.observations, flattened, neural)
         return perceived._replace(beliefs=choose(trial.live, perceived.beliefs, flattened))
 
-    def perceive(self, trial: Trial, step: Any, outcomes: Outcomes) -> tuple[Trial, dict[str, Any]]:
+    def perceive(self, scheme: Scheme, trial: Trial, step: Any, outcomes: Outcomes) -> tuple[Trial, dict[str, Any]]:
         """The trial after a step's outcomes, and the record of that step."""
         xp = self.xp
         masks = {name: weights + (total(weights, 0) == 0) for name, weights in outcomes.items()}
@@ -174,7 +175,7 @@ class Planner:
             live=trial.live if self.policies.moving else self.pruned(trial, step),
         )
         question = self.question(trial, step)
-        beliefs, energy, trace = self.infer_states(trial, question)
+        beliefs, energy, trace = self.infer_states(scheme, trial, question)
         energy, expected = xp.where(trial.live, energy, 0.0), xp.zeros(energy.shape)
         if len(self.policies) > 1:
             expected = xp.where(trial.live, self.expected_free_energy(beliefs, step, question.horizon), 0.0)

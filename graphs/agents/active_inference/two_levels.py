@@ -61,7 +61,7 @@ class LowerTrial:
             if step > 0:
                 trial = planner.acted(trial, step - 1, self.mind.chosen(context, self.seen_at(seen, step - 1)))
             outcomes = self.mind.outcomes(context, self.seen_at(seen, step), planner.observations.outcomes)
-            trial, record = planner.perceive(trial, step, outcomes)
+            trial, record = planner.perceive(context.method, trial, step, outcomes)
             self.trial = choose(self.reached[step], trial, self.trial) if step else trial
             self.records.append(jax.tree.map(self.if_reached, record))
             self.reached.append(self.reached[step] & (self.entropy() >= context.values(self.levels.stop_below)))

@@ -8,6 +8,10 @@ import jax.numpy as jnp
 from graphs.core.arrays import Array
 from graphs.core.errors import unknown
 from graphs.declare.programs import Dynamics
+from graphs.declare.sites import log_density
+
+MOST_NAN = 1e-4
+"""Of a grid's or a quadrature's mass. Less is left out, as lying where the model never goes."""
 
 
 class PointBelief(NamedTuple):
@@ -16,7 +20,7 @@ class PointBelief(NamedTuple):
     points: dict[str, Array]
     weights: Array
     widths: dict[str, Array]
-    """For a grid, the width of a cell along each continuous site."""
+    """For a grid, the width of each cell along each continuous site."""
 
     def _site(self, name: str) -> Array:
         if name not in self.points:
@@ -44,11 +48,12 @@ class PointBelief(NamedTuple):
 class Update(NamedTuple):
     """What a filter reports for one step."""
 
-    predicted: PointBelief
-    filtered: PointBelief
+    predicted: Any
+    filtered: Any
     log_predictive: Array
     health: dict[str, Array]
-    backward: Array | None = None
+    backward: Any = None
+    """What smoothing needs."""
 
 
 def log_likelihood(dynamics: Dynamics, trace: Mapping[str, Any], readings: Mapping[str, Array]) -> Array:
@@ -56,10 +61,6 @@ def log_likelihood(dynamics: Dynamics, trace: Mapping[str, Any], readings: Mappi
     total = jnp.zeros(())
     for name, site in dynamics.sites[1].items():
         if site.observed or name in readings:
-            law, value = trace[name]["fn"], trace[name]["value"]
-            logs = jnp.where(law.support(value), law.log_prob(value), -jnp.inf)
-            if name in readings:
-                events = tuple(range(-len(law.event_shape), 0))
-                logs = jnp.where(jnp.isnan(readings[name]).any(events), 0.0, logs)
-            total = total + logs.sum()
+            gaps = jnp.broadcast_to(jnp.isnan(readings[name]), site.shape) if name in readings else None
+            total = total + log_density(trace[name], gaps)
     return total

@@ -30,6 +30,8 @@ class _Block(NamedTuple):
 
 def _as_numbers(label: str, value: Any, list_per_case: bool) -> np.ndarray:
     """Floats, with NaN for each blank."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "fiub":
+        return value.astype(float, copy=False)
     try:
         cells = np.array([list(case) for case in value] if list_per_case else value, dtype=object)
         return np.where(pd.isna(cells) | (cells == ""), np.nan, cells).astype(float)
@@ -80,5 +82,7 @@ def read_series(
     for name in dynamics.observed:
         if dynamics.sites[1][name].discrete and (np.nan_to_num(series[name]) % 1).any():
             raise ModelError(f"'{name}' is discrete, so it takes whole numbers.")
+        if not dynamics.sites[1][name].divisible and np.ptp(1 * np.isnan(series[name]), axis=-1).any():
+            raise ModelError(f"The numbers of '{name}' have only a joint distribution, so give all of them or none.")
     controls = {name: np.nan_to_num(series[name], nan=default) for name, default in dynamics.controls.items()}
     return {**series, **controls}, index

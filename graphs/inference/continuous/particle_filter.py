@@ -72,6 +72,9 @@ class ParticleFilter:
 
         resampled = {name: particles[chosen] for name, particles in current.belief.points.items()}
         points, logs = jax.vmap(move)(resampled, self.keys(transition_key))
+        is_faulty = jnp.isnan(logs) | jnp.stack(
+            [jnp.isnan(own).reshape(count, -1).any(1) for own in points.values()]
+        ).any(0)
         shift = peak(before + logs, 0)
         scaled = jnp.exp(before + logs - shift)
         log_predictive = jnp.log(scaled.sum()) + shift[0]
@@ -84,6 +87,7 @@ class ParticleFilter:
             if not dynamics.state[name].discrete and count > 1
         ]
         health: dict[str, Array] = {
+            "nan": is_faulty.mean(dtype=float),
             "ess": 1 / (weights**2).sum(),
             "distinct": 1 + jnp.stack(changes).any(0).sum() if changes else jnp.array(count),
         }

@@ -9,9 +9,15 @@ from jaxtyping import Bool, Float, Shaped
 
 from graphs.core.arrays import Array
 from graphs.core.errors import unknown
-from graphs.declare.programs import Site
+from graphs.declare.sites import Site
 from graphs.inference.distributions import Weighted
 from graphs.inference.posterior import Posterior, label_states, rows
+
+
+def padded(*cases: np.ndarray) -> np.ndarray:
+    """Stacked, with zeros after the points of those that have fewer."""
+    shape = np.max([np.shape(own) for own in cases], axis=0)
+    return np.stack([np.pad(own, [(0, gap) for gap in shape - own.shape]) if np.ndim(own) else own for own in cases])
 
 
 class WeightedPosterior(Posterior):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -15,32 +16,26 @@ from graphs.core.arrays import Array, float64, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.errors import ModelError
 from graphs.core.limits import check_memory
-from graphs.core.threads import stacked_on_all_cores
+from graphs.core.threads import on_all_cores, stacked_on_all_cores
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics, StateSpace
-from graphs.inference.continuous.belief import Update
+from graphs.inference.continuous.axes import Cells, dimensions, discrete_states
+from graphs.inference.continuous.belief import MOST_NAN, Update
 from graphs.inference.continuous.evidence import read_series
-from graphs.inference.continuous.grid_filter import (
-    Grid,
-    GridFilter,
-    Span,
-    cells_along,
-    dimensions,
-    discrete_states,
-    has_grid,
-)
+from graphs.inference.continuous.gaussian_filter import Gaussian
+from graphs.inference.continuous.gaussian_series import GaussianPosterior, GaussianRun, divergence, run_gaussian
+from graphs.inference.continuous.gaussian_step import is_linear, obstacle
+from graphs.inference.continuous.grid_filter import Grid, GridFilter, cells_along, has_grid
+from graphs.inference.continuous.grid_series import settled
 from graphs.inference.continuous.particle_filter import ParticleFilter
-from graphs.inference.continuous.posterior import WeightedPosterior
+from graphs.inference.continuous.posterior import WeightedPosterior, padded
+from graphs.inference.continuous.program import not_a_number
 from graphs.inference.discrete.sampling import Particles
 from graphs.inference.evidence import row_name
-from graphs.inference.posterior import rows
+from graphs.inference.posterior import Posterior, rows
 from graphs.inference.resampling import FEW_PARTICLES
 
 MOST_KERNELS = 4
-REACH_IN_SDS = 8.0
-NEGLIGIBLE_AT_EDGE = 1e-10
-WIDENINGS = 6
-LEAST_REACH = 1e-6
 PILOT = Particles(2000)
 
 Settings = Sequence[Mapping[str, Array]]
@@ -56,21 +51,28 @@ class FilterRun(NamedTuple):
     filtered: Float[Array, "step point"]
     log_predictive: Float[Array, " step"]
     health: dict[str, Shaped[Array, " step"]]
-    initial_moments: dict[str, tuple[Array, Array]]
-    """The mean and variance of each site of the first state."""
+    first: Float[Array, " point"]
+    first_points: dict[str, Shaped[Array, "point ..."]]
+    """With `first`, the belief before any step."""
 
 
-def filters(dynamics: Dynamics) -> dict[str, type]:
-    return ({"exact": Grid} if has_grid(dynamics) else {}) | {"particles": Particles}
+def filters(dynamics: Dynamics) -> dict[str, Any]:
+    is_exact = has_grid(dynamics) or is_linear(dynamics, dynamics.example)
+    exact, gaussian = {"exact": Grid} if is_exact else {}, {} if obstacle(dynamics) else {"gaussian": Gaussian}
+    return exact | {"particles": Particles} | gaussian
 
 
-def make_filter(
-    dynamics: Dynamics, scheme: Grid | Particles, values: Values, span: Span | None, settings: Settings | None
-) -> Any:
-    """A `ParticleFilter` or a `GridFilter`, whose states differ in type. Only a grid reads `span` and `settings`."""
-    if isinstance(scheme, Particles):
-        return ParticleFilter(dynamics, scheme, values)
-    return GridFilter(dynamics, scheme, values, span or {}, settings or ())
+def engine_for(dynamics: Dynamics, scheme: Any, values: Values) -> Any:
+    """The scheme whose filter does the work."""
+    if not isinstance(scheme, Grid):
+        return scheme
+    if not (scheme.cells and has_grid(dynamics)) and is_linear(dynamics, values):
+        if scheme.cells:
+            raise ModelError("'exact' is the Kalman filter for this model, which has no grid and takes no `cells`.")
+        return Gaussian()
+    if not has_grid(dynamics):
+        raise ModelError("With these options the model is not linear, so 'exact' does not suit it. Use 'gaussian'.")
+    return scheme
 
 
 @compiled(0, 1, 2)
@@ -82,10 +84,15 @@ def _run(
     series: Mapping[str, Float[Array, "step ..."]],
     mixes: Float[Array, "step setting"],
     key: Array,
-    span: Span | None,
-    settings: Settings | None,
+    axes: Sequence[Cells],
+    settings: Settings,
 ) -> FilterRun:
-    engine = make_filter(dynamics, scheme, values, span, settings)
+    engine: Any
+    engine = (
+        GridFilter(dynamics, values, axes, settings)
+        if isinstance(scheme, Grid)
+        else ParticleFilter(dynamics, scheme, values)
+    )
     controls = {name: series[name] for name in dynamics.controls}
     readings = {name: series[name] for name in dynamics.observed}
     keys = jax.random.split(key, len(mixes) + 1)
@@ -93,10 +100,10 @@ def _run(
 
     def advance(state: tuple, inputs: tuple) -> tuple[tuple, Update]:
         state, update = engine.advance(state, *inputs)
-        update = update._replace(predicted=update.predicted._replace(points={}))
+        update = update._replace(predicted=update.predicted._replace(points={}, widths={}))
         if isinstance(scheme, Grid):
             # A grid's points are the same at each step, so they are returned once.
-            update = update._replace(filtered=update.filtered._replace(points={}))
+            update = update._replace(filtered=update.filtered._replace(points={}, widths={}))
         return state, update
 
     def retreat(later_weights: Array, inputs: tuple) -> tuple[Array, Array]:
@@ -113,37 +120,57 @@ def _run(
         _, before_last = jax.lax.scan(retreat, weights[-1], (later, earlier_updates), reverse=True)
         smoothed = jnp.concatenate([before_last, weights[-1:]])
     points = updates.filtered.points or jax.tree.map(lambda leaf: leaf[None], start.belief.points)
-    moments = {name: (start.belief.mean(name), start.belief.variance(name)) for name in dynamics.state}
+    first = start.belief.weights, start.belief.points
     return FilterRun(
-        points, smoothed, updates.predicted.weights, weights, updates.log_predictive, updates.health, moments
+        points, smoothed, updates.predicted.weights, weights, updates.log_predictive, updates.health, *first
     )
 
 
-class FilterPosterior(WeightedPosterior):
+class Filtering(Posterior):
     """`predicted` holds the beliefs before each step's readings, `log_predictive` the log density of those readings,
     and `surprise` the divergence of the filtered belief from the predicted one."""
 
-    predicted: WeightedPosterior
+    predicted: Posterior
     _log_predictive: Float[Array, "case step"]
-    _filtered: Float[Array, "case step point"]
+
+    def by_step(self, values: Float[Array, "case step"]) -> pd.Series:
+        return pd.Series(values.ravel(), rows(self.index, self._log_predictive.shape[1]))
 
     @property
     def log_predictive(self) -> pd.Series:
-        return pd.Series(self._log_predictive.ravel(), rows(self.index, self.steps))
+        return self.by_step(self._log_predictive)
+
+
+class FilterPosterior(Filtering, WeightedPosterior):
+    predicted: WeightedPosterior
+    _filtered: Float[Array, "case step point"]
 
     @property
     def surprise(self) -> pd.Series:
-        divergence = rel_entr(self._filtered, self.predicted.weights.clip(1e-300)).sum(-1)
-        return pd.Series(divergence.ravel(), rows(self.index, self.steps))
+        return self.by_step(rel_entr(self._filtered, self.predicted.weights.clip(1e-300)).sum(-1))
 
 
-def _run_case(
-    model: StateSpace, scheme: Grid | Particles, filtered: bool, series: dict[str, Array], key: Array
+class GaussianFilterPosterior(Filtering, GaussianPosterior):
+    _run: GaussianRun
+    _state: Sequence[str]
+
+    @cached_property
+    def surprise(self) -> pd.Series:
+        run, layout = self._run, self.belief.layout
+        places = layout.places(name for name in self._state if name in layout.shapes)
+        return self.by_step(divergence(run.filtered or run.beliefs, run.predicted, places).T)
+
+
+def particle_run(
+    model: StateSpace, scheme: Particles, filtered: bool, series: Mapping[str, Array], key: Array
 ) -> FilterRun:
-    dynamics, values = model.dynamics, model.parameters.batch()
+    mixes = np.zeros((len(next(iter(series.values()))), 0))
+    return to_numpy(_run(model.dynamics, scheme, filtered, model.parameters.batch(), series, mixes, key, (), ()))
+
+
+def grid_run(model: StateSpace, scheme: Grid, filtered: bool, series: Mapping[str, Array]) -> FilterRun:
+    dynamics, values, key = model.dynamics, model.parameters.batch(), jax.random.key(0)
     steps = len(next(iter(series.values())))
-    if isinstance(scheme, Particles):
-        return to_numpy(_run(dynamics, scheme, filtered, values, series, np.zeros((steps, 0)), key, None, None))
     controls = np.array([series[name] for name in dynamics.controls]).reshape(-1, steps).T
     if controls.size:
         distinct, setting_by_step = np.unique(controls, axis=0, return_inverse=True)
@@ -154,78 +181,97 @@ def _run_case(
         mixes = np.eye(len(distinct))[setting_by_step.ravel()]
     else:
         settings, mixes = [], np.zeros((steps, 0))
-    span = _first_span(model, series)
-    for _ in range(WIDENINGS):
-        result = to_numpy(_run(dynamics, scheme, filtered, values, series, mixes, key, span, settings))
-        is_possible = np.isfinite(np.asarray(result.log_predictive)).all()
-        if result.health["edge_mass"].max() < NEGLIGIBLE_AT_EDGE and is_possible:
-            break
-        span = {name: (low - (high - low) / 3, high + (high - low) / 3) for name, (low, high) in span.items()}
-    return result
+
+    def run(axes: list[Cells]) -> FilterRun:
+        return to_numpy(_run(dynamics, Grid(), filtered, values, series, mixes, key, axes, settings))
+
+    pilot = particle_run(model, PILOT, True, series, key) if dimensions(dynamics.state) else None
+    return settled(run, dynamics.state, pilot, cells_along(scheme, dynamics.state))
 
 
-def _first_span(model: StateSpace, series: dict[str, Array]) -> dict[str, tuple[Array, Array]]:
-    """Where a pilot filter finds the state, before and after each reading, with room to spare."""
-    pilot = _run_case(model, PILOT, True, series, jax.random.key(0))
-    span = {}
-    for name, site in model.dynamics.state.items():
-        if site.discrete:
-            continue
-        points = pilot.points[name]
-        initial_mean, initial_variance = pilot.initial_moments[name]
-        means, variances = [initial_mean[None]], [initial_variance[None]]
-        for weights in (pilot.predicted, pilot.filtered):
-            mean = np.einsum("tp,tp...->t...", weights, points)
-            means.append(mean)
-            variances.append(np.einsum("tp,tp...->t...", weights, (points - mean[:, None]) ** 2))
-        mean = np.concatenate(means)
-        reach = REACH_IN_SDS * np.sqrt(np.concatenate(variances)) + LEAST_REACH
-        span[name] = np.nanmin(mean - reach, 0), np.nanmax(mean + reach, 0)
-    return span
+def refuse_faults(log_predictive: Array, nan_shares: Array, index: pd.Index | None, scheme: Any) -> None:
+    """Both arrays are (case, step)."""
+    sampling = isinstance(scheme, Particles)
+    is_nan = nan_shares > (0 if sampling else MOST_NAN)
+    if not (is_faulty := is_nan | ~np.isfinite(np.asarray(log_predictive))).any():
+        return
+    case, step = np.argwhere(is_faulty)[0].tolist()
+    where = f"step {step}{row_name(index, case)}"
+    if is_nan[case, step]:
+        raise not_a_number(
+            where.capitalize(), float(nan_shares[case, step]), "the particles" if sampling else "the belief"
+        )
+    if isinstance(scheme, Grid):
+        cause = "every state: it is impossible, or too improbable for a grid"
+    else:
+        kind = "particle" if sampling else "point"
+        cause = f"every {kind}; it is impossible, or needs more {kind}s"
+    raise ModelError(f"The evidence at {where} has no finite probability under {cause}.")
+
+
+def infer_by_gaussians(
+    model: StateSpace, name: str, scheme: Gaussian, series: dict[str, Array], index: pd.Index | None, filtered: bool
+) -> Posterior:
+    run = run_gaussian(model.dynamics, scheme, model.parameters.batch(), series, filtered)
+    refuse_faults(run.log_predictive.T, run.health["nan"].T, index, scheme)
+    diagnostics = {"converged": run.health["converged"].all(0)} if "converged" in run.health else {}
+    shared_parts = (name, index, run.log_predictive.sum(0), diagnostics)
+    posterior = GaussianFilterPosterior(*shared_parts, run.beliefs)
+    posterior.predicted = GaussianPosterior(*shared_parts, run.predicted)
+    posterior._log_predictive, posterior._run, posterior._state = run.log_predictive.T, run, list(model.dynamics.state)
+    return posterior
+
+
+def infer_by_points(
+    model: StateSpace, scheme: Grid | Particles, series: dict[str, Array], index: pd.Index | None, filtered: bool
+) -> Posterior:
+    dynamics, (cases, steps, *_) = model.dynamics, next(iter(series.values())).shape
+    if isinstance(scheme, Particles):
+        count = scheme.particles
+    else:
+        count = cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
+    hidden_numbers = sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden)
+    needed = cases * steps * count * (3 + hidden_numbers)  # a point also has three weights
+    check_memory(needed, f"{cases:,} cases of {steps:,} steps at {count:,} points")
+
+    def run_case(case: int) -> FilterRun:
+        own = {name: values[case] for name, values in series.items()}
+        if isinstance(scheme, Grid):
+            return grid_run(model, scheme, filtered, own)
+        # The scheme is a static argument, so a new seed in it would compile again.
+        unseeded = Particles(scheme.particles, scheme.resampling, scheme.threshold)
+        run = particle_run(
+            model, unseeded, filtered, own, np.random.SeedSequence([scheme.seed, case]).generate_state(2)
+        )
+        return run._replace(first_points={})
+
+    if isinstance(scheme, Grid):
+        runs = jax.tree.map(padded, *on_all_cores(run_case, range(cases), "filtering"))
+        diagnostics = {name: runs.health[name].max(1) for name in ("edge_mass", "coarse")}
+    else:
+        runs = stacked_on_all_cores(run_case, cases, "filtering")
+        diagnostics = {name: runs.health[name].min(1) for name in ("ess", "distinct")}
+        diagnostics["collapsed"] = np.minimum(diagnostics["ess"], diagnostics["distinct"]) < FEW_PARTICLES
+    refuse_faults(runs.log_predictive, runs.health["nan"], index, scheme)
+    shared_parts = (scheme.name, index, runs.log_predictive.sum(1), diagnostics, dynamics.sites[1], runs.points)
+    posterior = FilterPosterior(*shared_parts, runs.filtered if runs.smoothed is None else runs.smoothed, steps)
+    posterior.predicted = WeightedPosterior(*shared_parts, runs.predicted, steps)
+    posterior._log_predictive, posterior._filtered = runs.log_predictive, runs.filtered
+    return posterior
 
 
 @float64
-def infer_state_space(
-    model: StateSpace, evidence: Any, scheme: Grid | Particles, steps: int | None, filtered: bool
-) -> FilterPosterior:
+def infer_state_space(model: StateSpace, evidence: Any, scheme: Any, steps: int | None, filtered: bool) -> Posterior:
     dynamics = model.dynamics
     series, index = read_series(dynamics, evidence, steps)
     if not series:
         raise ModelError("The model has no observed site.")
-    cases, steps = next(iter(series.values())).shape[:2]
-    sampling = isinstance(scheme, Particles)
-    unseeded: Grid | Particles  # the scheme is a static argument, so a new seed in it would compile again
-    if isinstance(scheme, Particles):
-        count, seed = scheme.particles, scheme.seed
-        unseeded = Particles(scheme.particles, scheme.resampling, scheme.threshold)
-    else:
-        count = cells_along(scheme, dynamics.state) ** dimensions(dynamics.state) * discrete_states(dynamics.state)
-        unseeded, seed = scheme, 0
-    hidden_numbers = sum(math.prod(dynamics.sites[1][name].shape) for name in dynamics.hidden)
-    needed = cases * steps * count * (3 + hidden_numbers)  # a point also has three weights
-    check_memory(needed, f"{cases:,} cases of {steps:,} steps at {count:,} points")
-    keys = np.array([np.random.SeedSequence([seed, case]).generate_state(2) for case in range(cases)])
-
-    def run_case(case: int) -> FilterRun:
-        case_series = {name: values[case] for name, values in series.items()}
-        return _run_case(model, unseeded, filtered, case_series, keys[case])
-
-    runs = stacked_on_all_cores(run_case, cases, "filtering")
-    log_predictive = np.asarray(runs.log_predictive)
-    if not np.isfinite(log_predictive).all():
-        case, step = np.argwhere(~np.isfinite(log_predictive))[0].tolist()
-        where = f"at step {step}{row_name(index, case)}"
-        cause = (
-            "every particle; it is impossible, or needs more particles" if sampling else "every state: it is impossible"
-        )
-        raise ModelError(f"The evidence {where} has no finite probability under {cause}.")
-    if sampling:
-        diagnostics = {name: by_step.min(1) for name, by_step in runs.health.items()}
-        diagnostics["collapsed"] = np.minimum(diagnostics["ess"], diagnostics["distinct"]) < FEW_PARTICLES
-    else:
-        diagnostics = {name: by_step.max(1) for name, by_step in runs.health.items()}
-    shared_parts = (scheme.name, index, log_predictive.sum(1), diagnostics, dynamics.sites[1], runs.points)
-    posterior = FilterPosterior(*shared_parts, runs.filtered if runs.smoothed is None else runs.smoothed, steps)
-    posterior.predicted = WeightedPosterior(*shared_parts, runs.predicted, steps)
-    posterior._log_predictive, posterior._filtered = log_predictive, runs.filtered
-    return posterior
+    for name in dynamics.read_again:
+        if not isinstance(scheme, Particles) and np.isnan(np.asarray(series[name])).any():
+            raise ModelError(
+                f"Another site depends on '{name}', which is sometimes missing. Use the method 'particles'."
+            )
+    engine = engine_for(dynamics, scheme, model.parameters.batch())
+    if isinstance(engine, Gaussian):
+        return infer_by_gaussians(model, scheme.name, engine, series, index, filtered)
+    return infer_by_points(model, engine, series, index, filtered)

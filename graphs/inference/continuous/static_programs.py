@@ -1,69 +1,35 @@
 """Inference on a plain NumPyro model function: a dense grid, importance sampling, or NUTS."""
 
-import functools
-import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pandas as pd
-from jaxtyping import Bool, Float, Shaped
 from numpyro import handlers
-from numpyro.distributions.transforms import biject_to
-from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs, init_to_sample
-from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
+from numpyro.infer import MCMC, NUTS, DiscreteHMCGibbs
 
 from graphs.core.arrays import Array, float64, logsumexp, softmax, sum_of, to_numpy
-from graphs.core.errors import ModelError, check_count, unknown
+from graphs.core.errors import ModelError, check_count
 from graphs.core.limits import check_memory
-from graphs.declare.programs import Site, running, sites_of
-from graphs.inference.continuous import convergence
-from graphs.inference.continuous.grid_filter import Grid, Span, dimensions, discrete_states, mesh
-from graphs.inference.continuous.posterior import WeightedPosterior
+from graphs.declare.programs import running
+from graphs.declare.sites import log_density
+from graphs.inference.continuous import convergence, static_grid
+from graphs.inference.continuous.axes import dimensions
+from graphs.inference.continuous.grid_filter import Grid
+from graphs.inference.continuous.posterior import WeightedPosterior, padded
+from graphs.inference.continuous.program import Program, Result, not_a_number, programs
 from graphs.inference.discrete.sampling import Importance
-from graphs.inference.evidence import is_blank, row_name
+from graphs.inference.evidence import row_name
+from graphs.inference.method import Method
 from graphs.inference.problem import MOST_SAMPLES, MOST_SEED
-
-CELLS_BY_DIMENSIONS = {0: 1, 1: 2000, 2: 200, 3: 50}
-MOST_POINTS = 4_000_000
-MOST_DISCRETE_STATES = 4096
-PILOT_SAMPLES = 2000
-PILOT_QUANTILES = (0.002, 0.998)
-"""The first grid spans these quantiles of the pilot's draws from the prior."""
-LARGEST_PILOT_VALUE = 1e12
-ZOOMS = 12
-NEGLIGIBLE_WEIGHT = 1e-12
-"""As a share of the largest weight."""
-LEAST_FILL = 0.7
-"""A grid frames the posterior once zooming in would keep more than this share of each axis."""
-LEAST_VARIANCE_IN_CELLS = 0.5
-
-
-class Result(NamedTuple):
-    """The posterior of one case. NUTS gives no log evidence."""
-
-    points: dict[str, Shaped[Array, "point ..."]]
-    weights: Float[Array, " point"]
-    log_evidence: Float[Array, ""] | None
-    diagnostics: dict[str, Array]
-
-
-class GridEvaluation(NamedTuple):
-    points: dict[str, Shaped[Array, "point ..."]]
-    """Unconstrained."""
-    widths: dict[str, Array]
-    edge: Bool[Array, " point"]
-    values: dict[str, Shaped[Array, "point ..."]]
-    """Constrained, with the deterministic sites."""
-    log_mass: Float[Array, " point"]
 
 
 @dataclass(frozen=True)
-class Nuts:
+class Nuts(Method):
     """NumPyro's No-U-Turn sampler, with Gibbs steps for discrete sites."""
 
     name: ClassVar[str] = "nuts"
@@ -79,173 +45,67 @@ class Nuts:
         check_count("seed", self.seed, MOST_SEED, least=0)
 
 
-def is_program(model: object) -> bool:
-    return inspect.isfunction(model) or isinstance(model, functools.partial | handlers.Messenger)
+@float64
+def suitable(program: Program) -> dict[str, type]:
+    latent = program.latent
+    has_chains = dimensions(latent) and all(site.states for site in latent.values() if site.discrete)
+    exact = {"exact": Grid} if static_grid.has_grid(program) else {}
+    return exact | ({"nuts": Nuts} if has_chains else {}) | {"importance": Importance}
 
 
-class Program:
-    """A model function with one case of evidence: its arguments, and values for its sample sites."""
-
-    @float64
-    def __init__(self, function: Callable, evidence: Mapping[str, Any]) -> None:
-        accepted = inspect.signature(function).parameters
-        arguments = {name: value for name, value in evidence.items() if name in accepted}
-        arguments = {
-            name: np.asarray(value) if isinstance(value, list | pd.Series) else value
-            for name, value in arguments.items()
-        }
-        bare = functools.partial(function, **arguments)
-        with running("the program"):
-            sampled = [name for name, site in sites_of(self.trace(bare)).items() if site.sampled]
-            for name in evidence.keys() - arguments - set(sampled):
-                raise unknown("site or argument", name, [*sampled, *accepted])
-            given = {name: np.asarray(value) for name, value in evidence.items() if name not in arguments}
-            self.model = handlers.condition(bare, given)
-            self.example = self.trace(self.model)
-            self.sites = sites_of(self.example)
-        self.latent = {name: site for name, site in self.sites.items() if site.sampled and not site.observed}
-        self.reported = [name for name, site in self.sites.items() if not site.observed]
-
-    @staticmethod
-    def trace(model: Callable) -> dict[str, Any]:
-        return handlers.trace(handlers.substitute(handlers.seed(model, 0), substitute_fn=init_to_sample)).get_trace()
-
-    @property
-    def schemes(self) -> dict[str, type]:
-        small = (
-            dimensions(self.latent) in CELLS_BY_DIMENSIONS and 0 < discrete_states(self.latent) <= MOST_DISCRETE_STATES
-        )
-        chains = dimensions(self.latent) and all(site.states for site in self.latent.values() if site.discrete)
-        return ({"exact": Grid} if small else {}) | ({"nuts": Nuts} if chains else {}) | {"importance": Importance}
-
-    def room(self, points: int) -> None:
-        check_memory(
-            points * sum(math.prod(site.shape) for site in self.sites.values()), f"{points:,} points of this program"
-        )
-
-    def importance(self, scheme: Importance) -> Result:
-        def sample(key: Array) -> tuple[dict[str, Array], Array]:
-            logs, trace = compute_log_probs(handlers.seed(self.model, key), (), {}, {})
-            values = {name: trace[name]["value"] for name in self.reported}
-            log_weight = sum_of(logs[name] for name in logs if name not in self.latent)
-            return values, log_weight + 0.0  # a float even if nothing is observed
-
-        self.room(scheme.samples)
-        keys = jax.random.split(jax.random.key(scheme.seed), scheme.samples)
-        points, log_weights = to_numpy(jax.jit(jax.vmap(sample))(keys))
-        weights = softmax(log_weights)
-        log_evidence = logsumexp(log_weights, 0) - math.log(scheme.samples)
-        return Result(points, weights, log_evidence, {"ess": 1 / (weights**2).sum()})
-
-    def nuts(self, scheme: Nuts) -> Result:
-        self.room(scheme.draws * scheme.chains)
-        mixed = any(site.discrete for site in self.latent.values())
-        kernel = DiscreteHMCGibbs(NUTS(self.model)) if mixed else NUTS(self.model)
-        sampler = MCMC(
-            kernel,
-            num_warmup=scheme.warmup,
-            num_samples=scheme.draws,
-            num_chains=scheme.chains,
-            chain_method="sequential" if mixed else "vectorized",
-            progress_bar=False,
-        )
-        field = "hmc_state.diverging" if mixed else "diverging"
-        sampler.run(jax.random.key(scheme.seed), extra_fields=(field,))
-        chains = to_numpy(sampler.get_samples(group_by_chain=True))
-        continuous = [draws for name, draws in chains.items() if name in self.latent and not self.latent[name].discrete]
-        divergences = np.sum(sampler.get_extra_fields()[field])
-        r_hat = max(convergence.r_hat(draws).max() for draws in continuous)
-        ess = min(convergence.bulk_ess(draws).min() for draws in continuous)
-        health = {
-            "ess": ess,
-            "r_hat": r_hat,
-            "divergences": np.asarray(divergences),
-            "converged": np.asarray(r_hat < convergence.LARGEST_R_HAT and ess >= convergence.FEWEST_EFFECTIVE),
-        }
-        count = scheme.draws * scheme.chains
-        points = {name: draws.reshape(count, *draws.shape[2:]) for name, draws in chains.items()}
-        return Result(points, np.full(count, 1 / count), None, health)
-
-    def grid(self, scheme: Grid) -> Result:
-        """A grid over the unconstrained values, which zooms in or out until it frames the posterior."""
-        count, discrete = dimensions(self.latent), discrete_states(self.latent)
-        affordable = int((MOST_POINTS / 8 / discrete) ** (1 / max(count, 1)))
-        cells = scheme.cells or max(2, min(CELLS_BY_DIMENSIONS[count], affordable))
-        self.room(cells**count * discrete)
-        pilot = self.importance(Importance(PILOT_SAMPLES)).points
-        free = {
-            name: np.asarray(biject_to(self.example[name]["fn"].support).inv(pilot[name]))
-            for name, site in self.latent.items()
-            if not site.discrete
-        }
-        axes = self.latent | {name: Site(draws.shape[1:], float) for name, draws in free.items()}
-        span: dict[str, tuple[Array, Array]] = {}
-        for name, draws in free.items():
-            clipped = np.clip(draws, -LARGEST_PILOT_VALUE, LARGEST_PILOT_VALUE)
-            low, high = np.nanquantile(clipped, PILOT_QUANTILES, axis=0)
-            span[name] = low, high
-
-        @jax.jit
-        def evaluate(span: Span) -> GridEvaluation:
-            points, widths, edge = mesh(axes, cells, span)
-
-            def at_point(point: dict[str, Array]) -> tuple[dict[str, Array], Array]:
-                unconstrained = {name: point[name] for name in free}
-                model = handlers.condition(self.model, {name: point[name] for name in point if name not in free})
-                values = constrain_fn(model, (), {}, unconstrained, return_deterministic=True)
-                return point | values, -potential_energy(model, (), {}, unconstrained)
-
-            values, log_density = jax.vmap(at_point)(points)
-            log_volume = sum(jnp.log(width).sum() for width in widths.values())
-            log_mass = jnp.where(jnp.isnan(log_density), -jnp.inf, log_density) + log_volume
-            return GridEvaluation(points, widths, edge, values, log_mass)
-
-        for _ in range(ZOOMS):
-            grid = to_numpy(evaluate(span))
-            weights, framed = softmax(grid.log_mass), True
-            heavy = weights > NEGLIGIBLE_WEIGHT * weights.max()
-            for name, (low, high) in span.items():
-                span[name], settled = _zoom(low, high, grid.points[name][heavy], grid.widths[name])
-                framed &= settled
-            if framed:
-                break
-
-        def variance_in_cells(name: str) -> Array:
-            mean = np.tensordot(weights, grid.points[name], 1)
-            deviations = (grid.points[name] - mean) / grid.widths[name]
-            return weights @ deviations.reshape(len(weights), -1) ** 2
-
-        coarse = any((variance_in_cells(name) < LEAST_VARIANCE_IN_CELLS).any() for name in free)
-        health: dict[str, Array] = {"edge_mass": np.asarray(weights @ grid.edge), "coarse": np.asarray(coarse)}
-        points = {name: grid.values[name] for name in self.reported}
-        return Result(points, weights, logsumexp(grid.log_mass, 0), health)
+def exact(program: Program, scheme: Grid) -> Result:
+    return static_grid.integrate(program, scheme.cells)
 
 
-def _zoom(low: Array, high: Array, heavy: Float[Array, "point ..."], width: Array) -> tuple[tuple[Array, Array], bool]:
-    """One site's next span, and whether the present one already frames the points that carry weight.
+def importance(program: Program, scheme: Importance) -> Result:
+    for name in (name for name, site in program.latent.items() if site.reweighted):
+        raise ModelError(f"'importance' draws from the prior, but '{name}' is masked or scaled. Use 'exact' or 'nuts'.")
 
-    An end that those points reach moves outwards; any other closes in on them.
-    """
-    least, most = heavy.min(0), heavy.max(0)
-    new_low = np.where(least < low + width, low - 2 * (high - low), least - 2 * width)
-    new_high = np.where(most > high - width, high + 2 * (high - low), most + 2 * width)
-    contained = (new_low > low - 2 * width) & (new_high < high + 2 * width)
-    filled = new_high - new_low > LEAST_FILL * (high - low)
-    return (new_low, new_high), bool((contained & filled).all())
+    def sample(key: Array) -> tuple[dict[str, Array], Array]:
+        trace = handlers.trace(handlers.seed(program.model, key)).get_trace()
+        log_weight = sum_of(log_density(trace[name]) for name, site in program.sites.items() if site.observed)
+        return {name: trace[name]["value"] for name in program.reported}, log_weight + 0.0
+
+    check_memory(scheme.samples * program.size, f"{scheme.samples:,} points of this program")
+    keys = jax.random.split(jax.random.key(scheme.seed), scheme.samples)
+    points, log_weights = to_numpy(jax.jit(jax.vmap(sample))(keys))
+    if share := np.isnan(log_weights).mean():
+        raise not_a_number("The program", share, "the draws from its prior")
+    weights = softmax(log_weights)
+    log_evidence = logsumexp(log_weights, 0) - math.log(scheme.samples)
+    return Result(points, weights, log_evidence, {"ess": 1 / (weights**2).sum()})
 
 
-def programs(function: Callable, evidence: Any) -> list[Program]:
-    if isinstance(evidence, pd.DataFrame):
-        if evidence.empty:
-            raise ModelError("The table of evidence has no rows.")
-        cases = [
-            {name: value for name, value in row.items() if not is_blank(value)} for row in evidence.to_dict("records")
-        ]
-    elif evidence is None or isinstance(evidence, Mapping):
-        cases = [dict(evidence or {})]
-    else:
-        raise ModelError(f"Evidence is a mapping from site to value or a DataFrame, not {type(evidence).__name__}.")
-    return [Program(function, case) for case in cases]
+def nuts(program: Program, scheme: Nuts) -> Result:
+    program.room(scheme.draws * scheme.chains)
+    mixed = any(site.discrete for site in program.latent.values())
+    kernel = DiscreteHMCGibbs(NUTS(program.model)) if mixed else NUTS(program.model)
+    sampler = MCMC(
+        kernel,
+        num_warmup=scheme.warmup,
+        num_samples=scheme.draws,
+        num_chains=scheme.chains,
+        chain_method="sequential" if mixed else "vectorized",
+        progress_bar=False,
+    )
+    field = "hmc_state.diverging" if mixed else "diverging"
+    sampler.run(jax.random.key(scheme.seed), extra_fields=(field,))
+    chains = to_numpy(sampler.get_samples(group_by_chain=True))
+    continuous = [
+        draws for name, draws in chains.items() if name in program.latent and not program.latent[name].discrete
+    ]
+    divergences = np.sum(sampler.get_extra_fields()[field])
+    r_hat = max(convergence.r_hat(draws).max() for draws in continuous)
+    ess = min(convergence.bulk_ess(draws).min() for draws in continuous)
+    health = {
+        "ess": ess,
+        "r_hat": r_hat,
+        "divergences": np.asarray(divergences),
+        "converged": np.asarray(r_hat < convergence.LARGEST_R_HAT and ess >= convergence.FEWEST_EFFECTIVE),
+    }
+    count = scheme.draws * scheme.chains
+    points = {name: draws.reshape(count, *draws.shape[2:]) for name, draws in chains.items()}
+    return Result(points, np.full(count, 1 / count), None, health)
 
 
 @float64
@@ -256,19 +116,20 @@ def infer_program(function: Callable, evidence: Any, scheme: Grid | Nuts | Impor
         raise ModelError("For a NumPyro program, every row of a table must observe the same sites.")
     if not cases[0].latent:
         raise ModelError("The program has no unobserved sample site to infer.")
-    engines: dict[str, Callable[..., Result]] = {
-        "exact": Program.grid,
-        "nuts": Program.nuts,
-        "importance": Program.importance,
-    }
-    engine = engines[scheme.name]
-    with running("the program"):
-        results = [engine(case, scheme) for case in cases]
-    points, weights, log_evidence, health = jax.tree.map(lambda *parts: np.stack(parts), *results)
-    if log_evidence is not None and not np.isfinite(log_evidence).all():
-        raise ModelError(
-            f"The evidence{row_name(index, int(np.argmin(np.isfinite(log_evidence))))} is impossible, or NaN, "
-            "at every point tried."
-        )
+    engines: dict[str, Callable[..., Result]] = {"exact": exact, "nuts": nuts, "importance": importance}
+    results = []
+    for place, case in enumerate(cases):
+        try:
+            with running("the program"), numpyro.validation_enabled(scheme.name == "nuts"):
+                results.append(engines[scheme.name](case, scheme))
+            if results[-1].log_evidence == -np.inf:
+                raise ModelError("The evidence is impossible at every point tried.")
+        except ModelError as error:
+            raise error if index is None else type(error)(f"For the case{row_name(index, place)}: {error}") from None
+    points, weights, log_evidence, health = jax.tree.map(padded, *to_numpy(results))
     points = {name: values[:, None] for name, values in points.items()}
-    return WeightedPosterior(scheme.name, index, log_evidence, health, cases[0].sites, points, weights[:, None])
+    sites = {
+        name: site._replace(states=tuple(sorted({state for case in cases for state in case.sites[name].states})))
+        for name, site in cases[0].sites.items()
+    }
+    return WeightedPosterior(scheme.name, index, log_evidence, health, sites, points, weights[:, None])

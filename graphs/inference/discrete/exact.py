@@ -1,7 +1,7 @@
 """Exact inference: elimination within a step, and the interface algorithm (Murphy 2002) across steps."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
@@ -13,8 +13,10 @@ from graphs.core.arrays import Array, at, namespace, scan, to_numpy
 from graphs.core.compiling import compiled
 from graphs.core.limits import check_memory
 from graphs.declare.nodes import DISCRETE
+from graphs.inference.discrete import factor_graph
 from graphs.inference.discrete.sum_product import Factor, Logarithms, Probabilities, Scale, plan_for, sum_product
-from graphs.inference.problem import Beliefs, Problem, Scheme
+from graphs.inference.problem import Beliefs, Problem
+from graphs.inference.scheme import Scheme, with_case_axis, without_case_axis
 
 SAFE_LOG_TOTAL = -500.0
 """A term lost to underflow is below e^-708, so against a total above this it is far below rounding."""
@@ -163,6 +165,18 @@ class Exact(Scheme):
     """All marginals and the evidence in one pass, in time linear in the steps."""
 
     name: ClassVar[str] = "exact"
+    differentiable: ClassVar[bool] = True
+    is_exact: ClassVar[bool] = True
+
+    def infer(self, factors: Sequence[factor_graph.Factor]) -> factor_graph.Solution:
+        variables = list(dict.fromkeys(variable for factor in factors for variable in factor.scope))
+        scopes = list(dict.fromkeys(factor.scope for factor in factors if len(factor.scope) > 1))
+        logs = [Factor(factor.scope, Logarithms.lift(factor.values)) for factor in with_case_axis(factors)]
+        log_evidence, found = sum_product(logs, [*((variable,) for variable in variables), *scopes], scale=Logarithms)
+        found = Logarithms.conditioned(found, log_evidence)
+        marginals = dict(zip(variables, found, strict=False))
+        joints = dict(zip(scopes, found[len(variables) :], strict=True))
+        return without_case_axis(factor_graph.Solution(marginals, joints, log_evidence))
 
     def solve(self, problem: Problem, families: tuple[str, ...] = ()) -> Beliefs:
         return self._run(Slices.smoothed, Slices(problem, families))

@@ -14,10 +14,14 @@ import numpy as np
 from graphs.core.arrays import Array, at, largest_change, log, namespace, normalise, peak
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Family, Scope, Variable
+from graphs.declare.parameters import Setting
 from graphs.inference.discrete.contraction import Contraction
+from graphs.inference.discrete.factor_graph import parent_names
 from graphs.inference.discrete.message_passing import Message, MessagePassing, Site, Swept
 from graphs.inference.discrete.sum_product import Factor, expect, outer, sum_product
-from graphs.inference.problem import Beliefs, Problem, Scheme, check_iterations, collect, latest
+from graphs.inference.method import check_range
+from graphs.inference.problem import Beliefs, Problem, check_iterations, collect, latest
+from graphs.inference.scheme import Scheme
 
 MOST_STEPS = 100
 LARGEST_JOINT = 2**16
@@ -28,9 +32,7 @@ class Levels:
 
     def __init__(self, problem: Problem) -> None:
         self.problem, blueprint = problem, problem.blueprint
-        parents = {
-            p.name for node in blueprint.of_kind("chance", "decision", "signal") for r in node.rules for p in r.parents
-        }
+        parents = parent_names(blueprint)
         rank = {name: index for index, name in enumerate(blueprint.nodes)}
         self.upper: list[Family] = []
         self.hidden: list[Family] = []
@@ -129,7 +131,7 @@ class Levels:
         beliefs = {family.scope[-1]: belief for family, belief in zip(self.visits, lower, strict=True)}
         for variable in beliefs:
             if variable[1] <= until and (mask := self.problem.mask(variable)) is not None:
-                beliefs[variable] = normalise(beliefs[variable] * mask)
+                beliefs[variable] = normalise(beliefs[variable] * (mask > 0))
         heard = [self.table(family) for family in self.hidden]
         heard += [f for family in self.outcomes if family.step <= until and (f := self.likelihood(family)) is not None]
         messages = []
@@ -155,16 +157,17 @@ class Marginal(Scheme):
     """
 
     name: ClassVar[str] = "marginal"
+    differentiable: ClassVar[bool] = True
     sweeps: int = 16
-    tau: float = 4
-    erp: float = 4
+    tau: Setting = 4
+    erp: Setting = 4
     skip: bool = True
     tolerance: float = 1e-3
 
     def __post_init__(self) -> None:
         check_iterations(self.sweeps, self.tolerance)
-        if not (self.tau >= 1 and self.erp >= 1):
-            raise ModelError(f"tau and erp must be at least 1, not {self.tau} and {self.erp}.")
+        check_range("tau", self.tau, 1)
+        check_range("erp", self.erp, 1)
 
     @property
     def passing(self) -> MessagePassing:
@@ -206,6 +209,8 @@ class Marginal(Scheme):
             swept = passing.visit(sites, dict(zip(variables, beliefs, strict=True)), scored)
             return swept._replace(beliefs=list(swept.beliefs.values()))
 
+        for setting in self.by_agent.values():
+            start = [belief + 0 * setting for belief in start]
         passed = passing.run(sweep, list(map(passing.flattened, start)), start[0].shape[1:])
         return passed.beliefs, passed.energy, largest_change(passed.beliefs, passed.before_last)
 

@@ -9,7 +9,8 @@ from jaxtyping import Float
 from graphs.core.arrays import Array, at, log, namespace, normalise, settle, softmax, sum_of
 from graphs.declare.blueprint import Variable
 from graphs.inference.discrete.sum_product import Factor, expect, outer
-from graphs.inference.problem import Beliefs, Problem, Scheme, check_iterations, collect
+from graphs.inference.problem import Beliefs, Problem, check_iterations, collect
+from graphs.inference.scheme import Scheme
 
 LOG_OF_ZERO = -750.0
 """Below the log of any float64, and finite so that it can be averaged."""
@@ -20,6 +21,7 @@ class MeanField(Scheme):
     """Nodes with no evidence on or below them sum out exactly, so they are predicted and do not affect the rest."""
 
     name: ClassVar[str] = "mean-field"
+    differentiable: ClassVar[bool] = True
     iterations: int = 200
     tolerance: float = 1e-9
 
@@ -62,7 +64,9 @@ class MeanField(Scheme):
         fixed_point, converged, iterations = settle(sweep, list(start.values()), self.tolerance, self.iterations)
         beliefs = dict(zip(conditionals, fixed_point, strict=True))
         entropy = sum_of(-(q * log(q, at_zero=0.0)).sum(0) * informed[variable] for variable, q in beliefs.items())
-        bound = entropy + sum_of(expect(factor, beliefs) for factor in log_factors)
+        masks = {variable: mask for variable in beliefs if (mask := problem.mask(variable)) is not None}
+        soft = sum_of((beliefs[variable] * log(mask, at_zero=0.0)).sum(0) for variable, mask in masks.items())
+        bound = entropy + soft + sum_of(expect(factor, beliefs) for factor in log_factors)
         return collect(
             problem,
             families,

@@ -16,7 +16,8 @@ from graphs.inference.discrete.exact import Exact
 from graphs.inference.discrete.loopy import Loopy
 from graphs.inference.evidence import Evidence
 from graphs.inference.posterior import NetworkPosterior
-from graphs.inference.problem import Beliefs, Problem, Scheme
+from graphs.inference.problem import Beliefs, Problem
+from graphs.inference.scheme import Scheme
 
 CELLS_A_CHUNK = 2**21
 """Cases are solved in chunks of about this many numbers, which bounds memory and keeps it near the cache."""
@@ -29,12 +30,17 @@ def pose(network: Network, evidence: Evidence) -> Problem:
     check_memory(2 * states * evidence.cases, f"Posteriors for {evidence.cases:,} cases of {evidence.steps:,} steps")
     inputs = {node.name: evidence.series[node.name] for node in blueprint.of_kind("input")}
     numbers = network.tables_given(inputs)
-    return Problem.pose(blueprint, evidence.steps, numbers, network.parameters.batch(), evidence.series)
+    problem = Problem.pose(blueprint, evidence.steps, numbers, network.parameters.batch(), evidence.series)
+    seen, offset = dict(problem.seen), problem.offset
+    for name, likelihoods in evidence.soft.items():
+        peaks = likelihoods.max(1, keepdims=True)
+        seen[name], offset = seen[name] * likelihoods / peaks, offset + np.log(peaks).sum((0, 1))
+    return replace(problem, seen=seen, offset=offset) if evidence.soft else problem
 
 
 def in_chunks(solve: Callable[[Problem], Beliefs], problem: Problem, scheme: Scheme) -> Beliefs:
     cases = problem.cases
-    cells = 1 if cases == 1 and isinstance(scheme, Exact) else scheme.cells(problem)
+    cells = 1 if cases == 1 and scheme.is_exact else scheme.cells(problem)
     if (size := max(1, CELLS_A_CHUNK // cells)) >= cases:
         return solve(problem)
 
@@ -70,6 +76,7 @@ def refuse_impossible(flags: Bool[Array, " #case"], network: Network, evidence: 
         for step, value in enumerate(series[:, case % series.shape[1]].tolist())
         if (value >= 0 if name in blueprint.sizes else not np.isnan(value))
     ]
+    stated += [f"the soft evidence on {name}" for name, own in evidence.soft.items() if (own[..., case] == 0).any()]
     shown = ", ".join(stated[:MOST_VALUES_SHOWN]) + (", ..." if len(stated) > MOST_VALUES_SHOWN else "")
     others = f" So is that in {flags.sum() - 1} more rows." if flags.sum() > 1 else ""
     raise ModelError(
@@ -79,11 +86,11 @@ def refuse_impossible(flags: Bool[Array, " #case"], network: Network, evidence: 
 
 @float64
 def infer_network(network: Network, evidence: Evidence, scheme: Scheme, filtered: bool = False) -> NetworkPosterior:
-    problem = pose(network, evidence)
+    problem, scheme = pose(network, evidence), scheme.at(network.parameters.batch())
     blueprint = problem.blueprint
     if not blueprint.sizes:
         raise ModelError("The network has no discrete node to infer.")
-    if not isinstance(scheme, Exact):
+    if not scheme.is_exact:
         refuse_impossible(impossible(problem), network, evidence)
     families = tuple(key for key, _, _ in blueprint.rules("signal", "utility"))
     direction = scheme.filter if filtered else scheme.solve
@@ -95,5 +102,7 @@ def infer_network(network: Network, evidence: Evidence, scheme: Scheme, filtered
             "Ask for more samples, or use the method 'exact' or 'loopy'."
         )
     refuse_impossible(ruled_out, network, evidence)
+    if not scheme.is_exact and any(np.isnan(np.asarray(marginal)).any() for marginal in beliefs.marginals.values()):
+        raise ModelError(f"The scheme '{scheme.name}' gave weights that are negative, NaN, or all 0.")
     beliefs = replace(beliefs, log_evidence=beliefs.log_evidence + problem.offset)
     return NetworkPosterior(scheme.name, blueprint, network.parameters, evidence, beliefs, filtered)

@@ -27,9 +27,11 @@ from graphs.core.arrays import (
 )
 from graphs.core.errors import ModelError
 from graphs.declare.blueprint import Blueprint, Scope
+from graphs.declare.parameters import Setting
 from graphs.inference.discrete.contraction import Contraction
 from graphs.inference.discrete.sum_product import Factor, outer
-from graphs.inference.problem import Beliefs, Problem, Scheme, check_iterations, collect
+from graphs.inference.problem import Beliefs, Problem, check_iterations, collect
+from graphs.inference.scheme import Scheme
 
 MOST_CELLS = 2**20
 TOLERANCE = 1e-3
@@ -63,9 +65,12 @@ def roles(blueprint: Blueprint) -> tuple[list[str], str, list[str]]:
 
 
 class Round:
-    """One decision, with arrays over (joint hidden state, action, joint outcome, case)."""
+    """One decision, with arrays over (joint hidden state, action, joint outcome, case).
 
-    def __init__(self, problem: Problem, goals_follow_belief: bool) -> None:
+    `prior` is the belief before the choice, if a scheme has given it.
+    """
+
+    def __init__(self, problem: Problem, goals_follow_belief: bool, prior: Array | None = None) -> None:
         self.blueprint, self.xp = problem.blueprint, namespace(problem)
         self.hidden, self.decision, self.outcomes = roles(self.blueprint)
         self.scope = tuple((name, 0) for name in (*self.hidden, self.decision, *self.outcomes))
@@ -77,7 +82,9 @@ class Round:
             if family.node.kind != "input"
         }
         hidden_factors = (problem.factor(family) for family in families if family.node.name in self.hidden)
-        self.prior = normalise(product(map(self.spread, hidden_factors)) * self.ones())[:, 0, 0]
+        self.prior = (
+            normalise(product(map(self.spread, hidden_factors)) * self.ones())[:, 0, 0] if prior is None else prior
+        )
         self.likelihood = product(self.spread(tables[name]) for name in self.outcomes) * self.ones()
         utility = sum_of(self.spread(tables[node.name]) for node in self.blueprint.of_kind("utility"))
         preference = self.xp.exp(utility - utility.max((1, 2), keepdims=True))
@@ -132,19 +139,21 @@ class Round:
         rate: Numeric,
         sweeps: int,
         optimism: float,
+        inferred: Float[Array, "hidden case"] | None = None,
     ) -> tuple[Float[Array, "hidden case"], Float[Array, " case"]]:
-        """The belief and the precision after the outcome."""
+        """The belief, unless another scheme has `inferred` it, and the precision after the outcome."""
         belief, action, precision = choice
         routes = self.likelihood * allowed
         likelihood = routes.sum((1, 2))
         goal = (routes * self.log_goals).sum((1, 2)) / self.xp.where(likelihood > 0, likelihood, 1.0)
+        logs = log(belief) + log(likelihood, LOG_OF_ZERO) if inferred is None else log(inferred)
 
         def sweep(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
             _, precision, weight = state
-            after = softmax(log(belief) + log(likelihood, LOG_OF_ZERO) + optimism * precision * weight * goal)
+            after = softmax(logs + optimism * precision * weight * goal)
             return after, shape / (rate - weight * total(after * goal, 0)), self.xp.ones_like(weight)
 
-        taken = total(action * allowed.max(1), 0) + 0 * precision
+        taken = total(action * allowed.max(1), 0) + 0 * precision + np.zeros(logs.shape[-1])
         # Adding zeros broadcasts the start to the shape that each sweep returns.
         start = (belief + 0 * taken, precision + 0 * taken, taken)
         belief, precision, _ = repeat(sweep, start, sweeps)
@@ -160,8 +169,9 @@ class Optimistic(Scheme):
     """
 
     name: ClassVar[str] = "optimistic"
-    shape: float | None = None
-    rate: float | None = None
+    differentiable: ClassVar[bool] = True
+    shape: Setting = None
+    rate: Setting = None
     sweeps: int | None = None
     goals_follow_belief: bool | None = None
 

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -13,20 +13,31 @@ from graphs.core.errors import check_count
 from graphs.core.limits import check_memory
 from graphs.declare.blueprint import Family, Scope, Variable
 from graphs.declare.nodes import DISCRETE
-from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, Beliefs, Problem, Scheme, collect
+from graphs.inference.problem import MOST_SAMPLES, MOST_SEED, Beliefs, Problem, collect
 from graphs.inference.resampling import FEW_PARTICLES, ancestors, check_resampling, uniforms_needed
+from graphs.inference.scheme import Scheme
+
+MOST_TURNS = 2**20
 
 
 class WeightedSamples:
-    """Weighted samples of each case. All cases share the random numbers, so none depends on another."""
+    """Weighted samples of each case. All cases share the random numbers, so none depends on another.
 
-    def __init__(self, problem: Problem, samples: int, seed: int) -> None:
+    With a uniform `shift` for each case, its numbers are those turned round by multiples of that.
+    """
+
+    def __init__(self, problem: Problem, samples: int, seed: int, shift: Float[Array, " #case"] | None) -> None:
+        self.shift = shift
         self.problem, self.samples, self.rng = problem, samples, np.random.default_rng(seed)
-        self.cases = np.arange(problem.cases)[:, None]
+        self.cases = np.arange(count := max(problem.cases, 1 if shift is None else len(shift)))[:, None]
         self.states: dict[Variable, Int[Array, "#case sample"]] = {}
-        self.log_weights = np.zeros((problem.cases, samples))
+        self.log_weights = np.zeros((count, samples))
         self.lineage: list[tuple[dict[Variable, Array], Int[Array, "case sample"]]] = []
-        self.least_ess = np.full(problem.cases, float(samples))
+        self.least_ess = np.full(count, float(samples))
+
+    def uniforms(self, count: int) -> Float[np.ndarray, "#case count"]:
+        shared = self.rng.random((1, count))
+        return shared if self.shift is None else (shared + self.rng.integers(1, MOST_TURNS) * self.shift[:, None]) % 1
 
     def cell(self, scope: Scope) -> Int[Array, "#case #sample"]:
         """The flat index of each sample's states in a table over the scope."""
@@ -47,7 +58,7 @@ class WeightedSamples:
             by_state = np.moveaxis(table, -2, 0).reshape(states, -1)
             columns = self.cell(family.scope[:-1]) * cases + self.cases % cases
             allowed = by_state.take(columns, axis=1)
-            self.states[family.scope[-1]] = draw(allowed, self.rng.random(self.samples))
+            self.states[family.scope[-1]] = draw(allowed, self.uniforms(self.samples))
             if family.node.name in problem.seen:
                 self.log_weights += log(allowed.sum(0))
 
@@ -60,11 +71,11 @@ class WeightedSamples:
 
     def resample(self, step: int, resampling: str, threshold: float) -> None:
         """Resample the variables that the next step reads, and keep the rest with their ancestors for `trace_back`."""
-        uniforms = self.rng.random(uniforms_needed(resampling, self.samples))
+        uniforms = self.uniforms(uniforms_needed(resampling, self.samples))
         chosen = np.tile(np.arange(self.samples), (len(self.cases), 1))
         due = (self.ess < threshold * self.samples) | (threshold == 1)
         for case in np.flatnonzero(due):
-            chosen[case] = ancestors(resampling, self.weights[case], uniforms)
+            chosen[case] = ancestors(resampling, self.weights[case], uniforms[case % len(uniforms)])
             self.log_weights[case] = self.log_evidence(self.log_weights[case : case + 1])
         self.lineage.append((self.states, chosen))
         blueprint = self.problem.blueprint
@@ -97,6 +108,8 @@ class WeightedSamples:
 @dataclass(frozen=True)
 class Sampler(Scheme):
     traceable: ClassVar[bool] = False
+    shift: ClassVar[Any] = None
+    """An agent's own random number, at this step."""
 
     def draws(self, problem: Problem) -> WeightedSamples:
         raise NotImplementedError
@@ -157,7 +170,7 @@ class Importance(Sampler):
         check_count("seed", self.seed, MOST_SEED, least=0)
 
     def draws(self, problem: Problem) -> WeightedSamples:
-        return WeightedSamples(problem, self.samples, self.seed)
+        return WeightedSamples(problem, self.samples, self.seed, self.shift)
 
     def cells(self, problem: Problem) -> int:
         return self.room(problem, self.samples)
@@ -179,7 +192,7 @@ class Particles(Sampler):
         check_resampling(self.resampling, self.threshold)
 
     def draws(self, problem: Problem) -> WeightedSamples:
-        return WeightedSamples(problem, self.particles, self.seed)
+        return WeightedSamples(problem, self.particles, self.seed, self.shift)
 
     def cells(self, problem: Problem) -> int:
         return self.room(problem, self.particles)

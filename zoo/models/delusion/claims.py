@@ -1,13 +1,14 @@
 """The claims of Adams et al. (2022), on fresh seeds and cards.
 
-The paper reports single draws, so each tolerance is the range in which fresh ones fall.
+The paper reports single draws. One agent's figure must lie among those of our runs; for a population, the tolerance
+is the range in which fresh ones fall, and holds the paper's value.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from zoo import Claim, Range, Reproduction, above, below, near
+from zoo import Claim, Range, Reproduction, above, below, covers, near
 from zoo.models.delusion.populations import PAPER_SIZE, Population, population, regression, single
 
 SYMBOLS = {
@@ -80,11 +81,9 @@ def single_agents(attempt: Reproduction) -> Iterator[Claim]:
         "Without habits, 53.6% of choices are correct.",
         CORRECT,
         agent("2A")["correct"],
-        Range(0.51, 0.54),
+        covers(0.536),
     )
-    yield Claim(
-        "Fig. 2B, choices", "With habits, 72% are correct.", CORRECT, agent("2B")["correct"], Range(0.70, 0.745)
-    )
+    yield Claim("Fig. 2B, choices", "With habits, 72% are correct.", CORRECT, agent("2B")["correct"], covers(0.72))
     yield Claim("Fig. 2B, prior", "The prior on trust rises to about 0.8.", *prior("2B", 201, 250), Range(0.79, 0.84))
     yield Claim(
         "Fig. 3A, distrust", "The prior falls to about 0.2 by trial 125.", *prior("3A", 116, 125), near(0.2, 0.03)
@@ -95,7 +94,7 @@ def single_agents(attempt: Reproduction) -> Iterator[Claim]:
         "Lower precision makes 41.2% of inferences false.",
         FALSE,
         agent("3B")["falsity"],
-        Range(0.36, 0.43),
+        covers(0.412),
     )
     yield Claim(
         "Fig. 3B, no delusion",
@@ -125,7 +124,7 @@ def single_agents(attempt: Reproduction) -> Iterator[Claim]:
         "With lower precision, 45.2% of inferences are false.",
         FALSE,
         agent("4C")["falsity"],
-        Range(0.46, 0.49),
+        covers(0.452),
     )
     yield Claim(
         "Fig. 4C, delusion", "That is a delusion.", "share of runs that are deluded", agent("4C")["deluded"], above(0.6)

@@ -115,6 +115,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         gap(truncation_aware=True) / gap(),
         near(1, 0.25),
         partly=above(0.15),
+        run_under="exact",
         note=f"The gap is {gap():.1f}; from other starts and with a vague prior it is "
         f"{', '.join(f'{own:.1f}' for own in others)}.",
     )

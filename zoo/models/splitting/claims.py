@@ -99,7 +99,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         SWITCH,
         lambda r: r.switch,
         Range(15, 24),
-        partly=below(46),
+        partly=Range(15, 46),
     )
     yield claim(
         "6c, idealisation", "With larger split priors, good behaviour brings idealisation.", *idealised, above(0.5)
@@ -110,7 +110,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         SWITCH,
         lambda r: r.switch,
         Range(15, 24),
-        partly=below(46),
+        partly=Range(15, 46),
     )
     yield claim("6c, stability", "That devaluation is stable.", *bad(25, 48), above(0.5))
     yield claim(

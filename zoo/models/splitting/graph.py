@@ -25,6 +25,7 @@ PARAMETERS = {
     "learn_split_priors": Parameter(False, meaning="whether the Bad and Good dispositions are learned too"),
     "epsilon": Parameter(0.05, (0, 1), "chance that a state changes between epochs", "ε"),
     "count_scale": Parameter(10.0, (1e-6, np.inf), "observations that the priors are worth", "N"),
+    "situation_weight": Parameter(1.0, (1e-6, np.inf), "factor on N for the priors over circumstances"),
     "retention": Parameter(0.9, (0, 1), "share of the counts kept from trial to trial", "w"),
     "person_retention": Parameter(0.0, (0, 1), "the same for the person's counts", "w₃"),
     "person_floor": Parameter(0.002, (0, 1), "share of the initial person prior added on each trial", "λ"),
@@ -51,8 +52,8 @@ def situations(p: Any) -> list[list[Array]]:
     return [[0, 0, 1 - e, e / 2, e / 2], [e / 4, e / 4, 1 - e, e / 4, e / 4], [e / 2, e / 2, 1 - e, 0, 0]]
 
 
-def fading(rate: Any = 1.0) -> Counts:
-    return Counts(lambda p: p.count_scale, lambda p: p.retention, lambda p: 1 - p.retention, rate)
+def fading(rate: Any = 1.0, scale: Any = lambda p: p.count_scale) -> Counts:
+    return Counts(scale, lambda p: p.retention, lambda p: 1 - p.retention, rate)
 
 
 def disposition(net: Network, name: str, states: Sequence[Hashable], meaning: str) -> None:
@@ -77,7 +78,7 @@ def hidden_causes(intentions: Sequence[Hashable], epochs: int, **parameters: Par
         CIRCUMSTANCES,
         lambda p: sticky(5, p),
         parents=[previous("external")],
-        first=first(situations, ["person"], learning=fading()),
+        first=first(situations, ["person"], learning=fading(scale=lambda p: p.count_scale * p.situation_weight)),
         meaning="the other's circumstances",
     )
     return net

@@ -70,6 +70,10 @@ def cohort(attempt: Reproduction, generator: str = "splitting") -> Cohort:
 
 
 def claims(attempt: Reproduction) -> Iterator[Claim]:
+    return (replace(claim, run_under="exact") for claim in of_the_cohorts(attempt))
+
+
+def of_the_cohorts(attempt: Reproduction) -> Iterator[Claim]:
     own = cohort(attempt)
     with np.errstate(all="ignore"):
         others = ", ".join(
@@ -96,6 +100,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
             own.bic[rival] - own.bic["splitting"],
             above(0),
             note=note,
+            is_test=False,
         )
     tables = {name: cohort(attempt, name).bic for name in ("splitting", *RIVALS)}
     picked = ", ".join(f"{name} {(bic.idxmin(axis=1) == name).sum()} of {len(bic)}" for name, bic in tables.items())
@@ -117,7 +122,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
             "t of the estimates, BPD against non-BPD",
             test.statistic,
             above(1.98),
-            above(-1.98),
+            above(0),
         )
         yield replace(
             claim,

@@ -95,6 +95,7 @@ def claims(attempt: Reproduction) -> Iterator[Claim]:
         "P(cooperate) in round 1 with exact beliefs",
         sober,
         near(0.5, 0.01),
+        run_under="exact",
     )
     yield Claim(
         "Fig. 3B, start",

@@ -54,7 +54,8 @@ class OneCase:
                 self.observed |= {(name, step): state for step, state in enumerate(own) if state >= 0}
             elif self.blueprint[name].kind == "signal":
                 self.observed |= {(name, step): 0 for step, reading in enumerate(own) if not np.isnan(reading)}
-        self.schedule = Schedule(self.blueprint, evidence.steps, self.observed, every_policy=True)
+        soft = {(name, step) for name, own in evidence.soft.items() for step in np.flatnonzero(np.ptp(own, 1)).tolist()}
+        self.schedule = Schedule(self.blueprint, evidence.steps, {*self.observed, *soft}, every_policy=True)
         self.count = count_bins(self.schedule, self.schedule.open, MOST_BINS, MOST_BINNED_CELLS)
         self.bins: dict[Variable, Bins] = {}
 

@@ -1,7 +1,7 @@
 """How far each method's posterior lies from the exact one."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,16 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import rel_entr
 
+from graphs.comparison.drawn_evidence import drawn_evidence
 from graphs.core.arrays import Array
 from graphs.core.display import drawing
-from graphs.core.errors import ModelError, check_count
+from graphs.core.errors import ModelError, UnsettledError, check_count
 from graphs.inference.distributions import Continuous
 from graphs.inference.infer import infer, schemes
-from graphs.inference.methods import choose
+from graphs.inference.methods import choose, is_method
 from graphs.inference.posterior import Posterior
 
 SMALLEST_PROBABILITY = 1e-12
 """Keeps the divergence finite when a sampler never visits a rare state."""
+NO_SURPRISE = 1e-9
 STRONGER: dict[str, dict[str, Any]] = {
     "nuts": {"draws": 5000},
     "particles": {"particles": 100_000},
@@ -52,8 +54,14 @@ def distance(reference: Any, other: Any) -> tuple[Array, Array]:
         floor = SMALLEST_PROBABILITY * (variance + other_variance + (mean - other_mean) ** 2) + 1e-24 * (1 + mean**2)
         ratio = (variance + floor) / (other_variance + floor)
         return error, (ratio - np.log(ratio) - 1 + (mean - other_mean) ** 2 / (other_variance + floor)) / 2
-    p, q = np.atleast_2d(reference), np.atleast_2d(other)
-    return abs(p - q).max(1), rel_entr(p, np.maximum(q, np.minimum(p, SMALLEST_PROBABILITY))).sum(1).clip(0)
+    return state_errors(np.atleast_2d(reference), np.atleast_2d(other))
+
+
+def state_errors(p: Array, q: Array) -> tuple[Array, Array]:
+    """The largest error and the divergence KL(p ‖ q), with the states on the last axis."""
+    return np.abs(np.asarray(p - q)).max(-1), rel_entr(p, np.maximum(q, np.minimum(p, SMALLEST_PROBABILITY))).sum(
+        -1
+    ).clip(0)
 
 
 def errors_by_node(reference: Posterior, other: Posterior) -> pd.DataFrame:
@@ -70,8 +78,8 @@ def errors_by_node(reference: Posterior, other: Posterior) -> pd.DataFrame:
 def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, seconds: float) -> dict[str, Any]:
     found, exact = posterior.log_evidence, reference.log_evidence
     return {
-        "max_error": errors["max_error"].max() if len(errors) else 0.0,
-        "mean_kl": np.average(errors["mean_kl"], weights=errors["rows"]) if len(errors) else 0.0,
+        "max_error": errors["max_error"].max() if len(errors) else np.nan,
+        "mean_kl": np.average(errors["mean_kl"], weights=errors["rows"]) if len(errors) else np.nan,
         "log_evidence_error": np.nan if found is None or exact is None else np.max(abs(found - exact)),
         "seconds": seconds,
         "converged": None if posterior.converged is None else bool(np.all(posterior.converged)),
@@ -79,25 +87,58 @@ def summary(reference: Posterior, posterior: Posterior, errors: pd.DataFrame, se
     }
 
 
+def labelled(methods: Any, as_scheme: Callable[[Any], Any]) -> dict[str, Any]:
+    """Schemes by the names under which they are reported. One that is passed with settings shows them."""
+    listed = [methods] if isinstance(methods, str) or is_method(methods) else list(methods)
+    if not listed:
+        raise ModelError("Name at least one method to compare.")
+    schemes = [(method, as_scheme(method)) for method in listed]
+    return {own.name if isinstance(method, str | type) else own.label: own for method, own in schemes}
+
+
+def reference_for(
+    model: Any, evidence: Any, suitable: Iterable[str], seed: int, **options: Any
+) -> tuple[str, Posterior, list[str]]:
+    """The exact posterior, or where that is refused a long run of a sampler; with its name, and the refusal."""
+    first, *others = [name for name in ("exact", *STRONGER) if name in suitable]
+
+    def run(method: str) -> tuple[str, Posterior]:
+        settings = STRONGER.get(method, {})
+        name = method + "".join(f" with {count:,} {setting}" for setting, count in settings.items())
+        return name, infer(model, evidence, method, seed=seed + 1, **settings, **options)
+
+    try:
+        return *run(first), []
+    except UnsettledError as error:
+        return *run(others[0]), [str(error)]
+
+
 def compare(
     model: Any, evidence: Any = None, methods: Sequence[Any] | None = None, *, seed: int | None = None, **options: Any
 ) -> Comparison:
     """Run each method on the same evidence and measure it against the exact posterior, or else a long sampler run.
 
-    `methods` holds names or schemes, and by default all that suit. A model of the zoo brings its own example
-    evidence. `seconds` leaves out planning and compiling. Other arguments, such as `filtered`, go to `infer`.
+    Args:
+        model: A graph, an agent, a model of the zoo, or a NumPyro function.
+        evidence: As `infer` takes it. Without any, the model's own example serves, or else some is drawn from it.
+        methods: Names or schemes. By default all that suit but `circular`, which is a hypothesis and no approximation.
+        seed: Of the samplers, and of any evidence that is drawn.
+        options: Such as `filtered`, for `infer`.
     """
+    notes: list[str] = []
     evidence = getattr(model, "example", None) if evidence is None else evidence
+    if evidence is None or (isinstance(evidence, Mapping) and not evidence):
+        schemes(model)  # refuses what is no model
+        evidence, notes = drawn_evidence(model, seed or 0, options.get("steps"))
     suitable = schemes(model, evidence)
-    listed = list(suitable) if methods is None else [methods] if isinstance(methods, str) else list(methods)
-    if not listed:
-        raise ModelError("Name at least one method to compare.")
-    chosen = {method if isinstance(method, str) else repr(method): choose(suitable, method, seed) for method in listed}
-    best = next(iter(suitable))
-    settings = STRONGER.get(best, {})
-    reference = infer(model, evidence, best, seed=(seed or 0) + 1, **settings, **options)
-    reference_name = best + "".join(f" with {count:,} {setting}" for setting, count in settings.items())
-    rows, by_node, notes = {}, {}, list(reference.warnings)
+    usual = [name for name in suitable if name != "circular" or getattr(model, "usual_method", None) == name]
+    chosen = labelled(usual if methods is None else methods, lambda method: choose(suitable, method, seed))
+    reference_name, reference, refusals = reference_for(model, evidence, suitable, seed or 0, **options)
+    if refusals and methods is None:
+        del chosen["exact"]
+    if reference.log_evidence is not None and (abs(np.asarray(reference.log_evidence)) < NO_SURPRISE).all():
+        notes.append("Nothing uncertain was observed, so these errors are only those of the prior.")
+    rows, by_node, notes = {}, {}, [*notes, *refusals, *reference.warnings]
     for label, scheme in chosen.items():
         try:
             infer(model, evidence.head(1) if isinstance(evidence, pd.DataFrame) else evidence, scheme, **options)
