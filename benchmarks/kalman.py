@@ -45,7 +45,9 @@ def beside_dynamax(size: int, seen: int) -> Result:
 
         np.testing.assert_allclose(ours()["x"].mean, np.ravel(theirs().filtered_means), atol=1e-6)
         taken = seconds(theirs, 7)
-    return Result(f"{SERIES:,} Kalman filters, {size} dimensions, {seen} read", "dynamax", first, warm, taken, memory)
+    return Result(
+        f"{SERIES:,} Kalman filters, state of {size}, readings of {seen}", "dynamax", first, warm, taken, memory
+    )
 
 
 def linear_filters() -> Iterator[Result]:

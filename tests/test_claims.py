@@ -5,7 +5,7 @@ import pytest
 from support import close
 
 import zoo
-from zoo.papers.claims import Claim, Range, above
+from zoo.papers.claims import Claim, Range, above, counts, covers, table
 
 EXPECTED = {
     # For each model: the claims that fall short of the paper, then values with their tolerances.
@@ -76,10 +76,16 @@ def test_verdicts_and_values(cli, name):
         close(claims[claim]["value"], expected, tolerance, claim)
 
 
-def test_the_papers_scheme_for_splitting_rarely_devalues():
+def test_the_papers_scheme_for_splitting_devalues_only_at_its_own_constants():
     from zoo.models.splitting.measures import condition
 
-    attempt = zoo.load("splitting").reproduction("marginal")
+    model = zoo.load("splitting")
+    own = model.reproduction("marginal")
+    assert condition(own, "6c").switch.mean() < 24
+    assert own.by("exact").model.parameters.values["count_scale"] == 10
+
+    usual = {name: model.parameters.values[name] for name in model.paper.calibrations["marginal"]}
+    attempt = model.with_values(**usual).reproduction("marginal")
     assert (condition(attempt, "5b").switch == 49).all()
     close(condition(attempt, "4a", noise=False).external_share[0], 0.78, 0.02)
     close(condition(attempt, "7b").bad.round().sum(0).mean(), 32.1, 0.45)
@@ -113,3 +119,27 @@ def test_a_verdict_follows_the_value():
 
     assert [verdict(2), verdict(0.5), verdict(-1), verdict(np.nan)] == ["reproduced", "partly", *["not reproduced"] * 2]
     assert verdict(2, caveat="assumed") == "partly"
+
+
+def test_a_single_run_of_the_papers_is_judged_by_the_spread_of_ours():
+    runs = np.random.default_rng(0).normal(0.475, 0.03, 200)
+    assert [Claim("", "", "", runs, covers(paper)).verdict for paper in (0.452, 0.39)] == [
+        "reproduced",
+        "not reproduced",
+    ]
+
+
+def test_counts_keep_the_bases_apart_and_leave_out_what_is_no_test_of_the_method():
+    more = [{}, {"calibrated": True}, {"is_test": False}, {"run_under": "exact"}]
+    claims = [*(Claim("", "", "", 2, above(1), **own) for own in more), Claim("", "", "", 0.5, above(1), above(0))]
+    found = table("model", "marginal", claims)
+    assert counts(found).to_numpy().tolist() == [[1, 1, 0], [1, 0, 0]]
+    assert found["note"].iloc[-1].startswith("Partly, since 0.5")
+    assert counts(table("model", "exact", claims))["reproduced"].sum() == 3
+
+
+@pytest.mark.slow
+def test_excess_checking_comes_back_under_exact_inference_at_other_values():
+    claims = zoo.load("checking").reproduce("exact")
+    assert (claims["verdict"] == "not reproduced").all()
+    assert claims["returns_at"].str.contains("b = ").all()

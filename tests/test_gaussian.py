@@ -196,7 +196,7 @@ def test_the_evidence_has_a_gradient(law, tolerance):
         values = model.parameters.batch().vary(drift=drift[None])
         readings = {"y": np.array([[1.0, 1.0, np.nan, 0.0]])}
         return _run.__wrapped__(
-            model.dynamics, graphs.Gaussian(), True, False, values, readings, {}
+            model.dynamics, graphs.Gaussian(), "filtered", False, values, readings, {}
         ).log_predictive.sum()
 
     with jax.enable_x64(True):

@@ -76,7 +76,9 @@ def read_series(
     if not cases or any(len(block.values) not in (1, cases) for block in blocks):
         raise ModelError("Each site needs the same number of cases, and at least one.")
     check_memory(8 * cases * steps * sum(map(math.prod, shapes.values())), f"{cases:,} cases of {steps:,} steps")
-    series = {name: np.full((cases, steps, *shape), np.nan) for name, shape in shapes.items()}
+    series = {name: np.empty((cases, steps, *shape)) for name, shape in shapes.items()}
+    for name in series.keys() - {block.name for block in blocks if block.values.shape[1] == steps}:
+        series[name][:] = np.nan
     for block in blocks:
         series[block.name][:, block.start : block.stop] = block.values
     for name in dynamics.observed:

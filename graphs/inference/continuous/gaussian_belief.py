@@ -156,4 +156,6 @@ def merged(weights: Float[Array, " part"], parts: Moments) -> Moments:
 
 
 def taken(moments: Moments, places: np.ndarray | slice) -> Moments:
+    if isinstance(places, np.ndarray) and len(places) and (np.diff(places) == 1).all():
+        places = slice(places[0], places[-1] + 1)  # far quicker than a gather
     return Moments(moments.mean[..., places], moments.covariance[..., places, :][..., places])

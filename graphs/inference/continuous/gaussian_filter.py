@@ -14,7 +14,7 @@ import numpy as np
 from jax.scipy.linalg import block_diag
 from jaxtyping import Float
 
-from graphs.core.arrays import LONGEST_SUM, Array, log, logsumexp, softmax
+from graphs.core.arrays import LONGEST_SUM, LONGEST_UNROLLED, Array, log, logsumexp, softmax, total
 from graphs.core.errors import ModelError, check_count
 from graphs.declare.parameters import Values
 from graphs.declare.programs import Dynamics
@@ -87,29 +87,36 @@ def times(a: Array, b: Array) -> Array:
 
 
 def conditioned(joint: Moments, readings: Array, present: Array) -> tuple[Moments, Array]:
-    """On its last numbers, one at a time, with the log density of those."""
-    size, before = len(joint.mean) - len(readings), jnp.diag(joint.covariance)
+    """On its last numbers, with their log density.
 
-    def condition(own: Moments, entry: tuple) -> tuple[Moments, Array]:
-        place, reading, is_present = entry
-        column, variance = own.covariance[place], own.covariance[place, place]
-        is_informative = is_present & (variance > ROUNDING * before[place])
-        variance = jnp.where(is_informative, variance, 1.0)
-        gain, error = column * (is_informative / variance), jnp.where(is_present, reading - own.mean[place], 0.0)
-        log_density = -(error**2 / variance + jnp.log(2 * np.pi * variance)) / 2
-        is_certain = abs(error) <= np.sqrt(ROUNDING) * (1 + abs(own.mean[place]))
-        log_density = jnp.where(is_informative, log_density, jnp.where(is_certain, 0.0, -jnp.inf)) + 0 * error
-        return Moments(own.mean + gain * error, own.covariance - gain[:, None] * column), log_density
+    The covariance takes them one at a time, so that any may be missing. The gains need no mean, so filters share them.
+    """
+    if not (count := len(readings)):
+        return joint, jnp.zeros(())
+    size, before = len(joint.mean) - count, jnp.diag(joint.covariance)
 
-    entries = (size + np.arange(len(readings)), readings, present)
-    if len(readings) > LONGEST_SUM:
-        joint, logs = jax.lax.scan(condition, joint, entries)
-        return taken(joint, slice(size)), logs.sum()
-    total = jnp.zeros(())
-    for entry in zip(*entries, strict=True):
-        joint, log_density = condition(joint, entry)
-        total += log_density
-    return taken(joint, slice(size)), total
+    def condition(state: tuple[Array, Array], entry: tuple) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+        (covariance, gains), (place, unit, is_present) = state, entry
+        column, variance = covariance[place], covariance[place, place]
+        variance = jnp.where(is_present & (variance > ROUNDING * before[place]), variance, jnp.inf)
+        innovation = is_present * (unit - gains[place])
+        gain = column[:, None] / variance
+        return (covariance - gain * column, gains + gain * innovation), (innovation, variance)
+
+    start = joint.covariance, jnp.zeros((size + count, count))
+    entries = (size + np.arange(count), np.eye(count), present)
+    (covariance, gains), (innovations, variances) = jax.lax.scan(
+        condition, start, entries, unroll=count <= LONGEST_UNROLLED
+    )
+    errors = jnp.where(present, readings - joint.mean[size:], 0.0)
+    # A reading with no variance left must be what was expected.
+    is_spread = jnp.isfinite(variances)
+    precisions = jnp.where(is_spread, 1 / variances, 1 / (ROUNDING * (1 + before[size:])))
+    log_constant = jnp.log(jnp.where(is_spread, 2 * np.pi * variances, 1.0)).sum()
+    log_density = -(total((innovations @ errors) ** 2 * precisions, 0) + log_constant) / 2
+    is_impossible = (present & ~is_spread).any() & (log_density < -1 / ROUNDING**0.5)
+    log_density = jnp.where(is_impossible, -jnp.inf, log_density)
+    return Moments(joint.mean[:size] + gains[:size] @ errors, covariance[:size, :size]), log_density
 
 
 def factored(covariance: Array, places: np.ndarray) -> tuple[Float[Array, "number place"], Array]:
@@ -138,7 +145,7 @@ class Transition:
 
     def at(self, node: Float[Array, " axis"]) -> Joint:
         step, given, known = self.step, self.given, self.columns.shape[1]
-        previous = self.before.mean + (self.columns * node[:known]).sum(1)
+        previous = self.before.mean + (self.columns * node[:known]).sum(1) if known else self.before.mean
         curved, linear = (
             {block: step.shapes[block] for block in blocks if block[0] == NOISE}
             for blocks in (step.curved, step.linear)
@@ -190,7 +197,10 @@ class Transition:
                 joint = joint._replace(predicted=certain, filtered=certain)
             return joint, {
                 "converged": jnp.ones((), bool),
-                "nan": 1.0 * jnp.isnan(joint.log_mass + joint.filtered.mean.sum()),
+                "nan": 1.0
+                * jnp.isnan(
+                    joint.log_mass + total(joint.predicted.mean, 0) if joint.predicted.mean.size else joint.log_mass
+                ),
             }
         prior, is_faulty = self.on(rule.nodes)
         steady = Transition(self.step, *jax.lax.stop_gradient((self.given, self.before, self.discrete)))
@@ -313,9 +323,10 @@ class GaussianFilter:
         filtered = self.about_hidden(pairs)
         filtered = filtered if self.scheme.is_bayesian else self.revised(predicted, filtered)
 
-        share = jnp.exp(log_before) @ health["nan"] / self.step.hidden.components
+        share = total(jnp.exp(log_before) * health["nan"], 0) / self.step.hidden.components
         converged, health = jnp.all(health["converged"]), {"nan": share}
-        log_predictive = jnp.where(share > MOST_NAN, jnp.nan, logsumexp(log_before + joint.log_mass, 0))
+        log_predictive = logsumexp(log_before + joint.log_mass, 0) if len(log_before) > 1 else joint.log_mass[0]
+        log_predictive = jnp.where(share > MOST_NAN, jnp.nan, log_predictive)
         if self.step.curved:
             health["converged"] = converged
             spoiled = filtered.moments.mean + jnp.where(jnp.isfinite(log_predictive), 0.0, jnp.nan)

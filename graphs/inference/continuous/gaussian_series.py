@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -38,23 +38,22 @@ NUMBERS_A_CHUNK = 2**15
 """Of one step's work on the cases that run together, which should stay in the processor's cache."""
 FEWEST_TO_SPLIT = 256
 
+Kind = Literal["predicted", "filtered", "smoothed"]
+
 
 class GaussianRun(NamedTuple):
     """The cases are on the second axis of every array, after the steps. Covariances that all share have only one."""
 
     beliefs: GaussianBelief
-    predicted: GaussianBelief
-    filtered: GaussianBelief | None
-    """Unless `beliefs` are."""
     log_predictive: Float[Array, "step case"]
     health: dict[str, Array]
 
 
-@compiled(0, 1, 2, 3, on_one_thread=lambda *_: True)
+@compiled(0, 1, 2, 3, on_one_thread=lambda *static: not static[-1])
 def _run(
     dynamics: Dynamics,
     scheme: Gaussian,
-    filtered: bool,
+    kind: Kind,
     is_shared: bool,
     values: Values,
     readings: Mapping[str, Float[Array, "case step ..."]],
@@ -75,30 +74,35 @@ def _run(
         updates: Any
         before_last: Any
         _, updates = jax.lax.scan(advance, engine.start(jnp.zeros(())), (controls, own, gaps))
-        if filtered:
-            return GaussianRun(updates.filtered, updates.predicted, None, updates.log_predictive, updates.health)
+        health = updates.health if engine.step.curved else {}
+        if kind != "smoothed":
+            return GaussianRun(getattr(updates, kind), updates.log_predictive, health)
         last, earlier = (jax.tree.map(lambda leaf, at=at: leaf[at], updates.backward) for at in (-1, slice(-1)))
         _, before_last = jax.lax.scan(retreat, last, earlier, reverse=True)
         smoothed = jax.tree.map(lambda a, b: jnp.concatenate([a, b[-1:]]), before_last, updates.filtered)
-        return GaussianRun(smoothed, updates.predicted, updates.filtered, updates.log_predictive, updates.health)
+        return GaussianRun(smoothed, updates.log_predictive, health)
 
     axis = None if is_shared else 0
     by_case: Any = 1
     of_covariances: Any = None if is_shared else 1
     belief = GaussianBelief(of_covariances, Moments(by_case, of_covariances), engine.step.hidden)
-    axes = GaussianRun(belief, belief, None if filtered else belief, by_case, by_case)
+    axes = GaussianRun(belief, by_case, by_case)
     return jax.vmap(one_case, (0, axis, axis), axes)(readings, *common)
 
 
 def run_gaussian(
-    dynamics: Dynamics, scheme: Gaussian, values: Values, series: Mapping[str, Array], filtered: bool
+    dynamics: Dynamics, scheme: Gaussian, values: Values, series: Mapping[str, Array], kind: Kind
 ) -> GaussianRun:
-    if not (filtered or scheme.is_bayesian):
+    if kind == "smoothed" and not scheme.is_bayesian:
         raise ModelError(f"The scheme '{scheme.name}' only filters, so it has no smoothed beliefs.")
     (cases, steps, *_), step = next(iter(series.values())).shape, steps_of(dynamics, values)[1]
     readings, controls = ({name: series[name] for name in names} for names in (dynamics.observed, dynamics.controls))
     common = [*controls.values(), *(np.isnan(np.asarray(own)) for own in readings.values())]
-    is_shared = scheme.is_bayesian and is_linear(dynamics, values) and all((own == own[0]).all() for own in common)
+    is_shared = (
+        scheme.is_bayesian
+        and is_linear(dynamics, values)
+        and all(not own.any() or (own == own[0]).all() for own in common)
+    )
     # A reading that another site depends on could set a variance.
     is_shared = is_shared and not dynamics.read_again
 
@@ -107,16 +111,16 @@ def run_gaussian(
     check_memory(
         4 * steps * held * (cases + numbers if is_shared else cases * numbers), f"{cases:,} cases of {steps:,} steps"
     )
-    work = held * (1 if is_shared else numbers * len(standard_rule(step.size(step.curved), scheme.points).nodes))
+    work = held * numbers * len(standard_rule(step.size(step.curved), scheme.points).nodes)
     count = max(math.ceil(cases * work / NUMBERS_A_CHUNK), cores() if cases >= FEWEST_TO_SPLIT else 1)
-    size = math.ceil(cases / min(count, cases))
+    size = cases if is_shared else math.ceil(cases / min(count, cases))
 
     def run(start: int) -> GaussianRun:
         chosen = (
             slice(start, start + size) if start + size <= cases else np.arange(start, start + size).clip(max=cases - 1)
         )
         own = jax.tree.map(lambda array: array[chosen], (readings, controls))
-        return to_numpy(_run(dynamics, scheme, filtered, is_shared, values, *own))
+        return to_numpy(_run(dynamics, scheme, kind, is_shared, values, *own))
 
     chunks = list(on_all_cores(run, range(0, cases, size), "filtering"))
 
@@ -153,7 +157,7 @@ class GaussianPosterior(Posterior):
         self,
         method: str,
         index: pd.Index | None,
-        log_evidence: Array,
+        log_evidence: Array | None,
         diagnostics: dict[str, Array],
         belief: GaussianBelief,
     ) -> None:

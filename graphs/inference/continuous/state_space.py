@@ -1,8 +1,8 @@
 """Inference on a state-space program: from labelled evidence, through a filter, to a labelled posterior."""
 
 import math
-from collections.abc import Mapping, Sequence
-from functools import cached_property
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -22,8 +22,9 @@ from graphs.declare.programs import Dynamics, StateSpace
 from graphs.inference.continuous.axes import Cells, dimensions, discrete_states
 from graphs.inference.continuous.belief import MOST_NAN, Update
 from graphs.inference.continuous.evidence import read_series
+from graphs.inference.continuous.gaussian_belief import GaussianBelief
 from graphs.inference.continuous.gaussian_filter import Gaussian
-from graphs.inference.continuous.gaussian_series import GaussianPosterior, GaussianRun, divergence, run_gaussian
+from graphs.inference.continuous.gaussian_series import GaussianPosterior, Kind, divergence, run_gaussian
 from graphs.inference.continuous.gaussian_step import is_linear, obstacle
 from graphs.inference.continuous.grid_filter import Grid, GridFilter, cells_along, has_grid
 from graphs.inference.continuous.grid_series import settled
@@ -151,14 +152,21 @@ class FilterPosterior(Filtering, WeightedPosterior):
 
 
 class GaussianFilterPosterior(Filtering, GaussianPosterior):
-    _run: GaussianRun
+    _beliefs: Callable[[Kind], GaussianBelief]
+    """Runs the filter again. Most callers never need the predictions, which take as long to store."""
     _state: Sequence[str]
 
     @cached_property
+    def predicted(self) -> GaussianPosterior:  # type: ignore[override]
+        return GaussianPosterior(
+            self.method, self.index, self._log_evidence, self.diagnostics, self._beliefs("predicted")
+        )
+
+    @cached_property
     def surprise(self) -> pd.Series:
-        run, layout = self._run, self.belief.layout
+        layout = self.belief.layout
         places = layout.places(name for name in self._state if name in layout.shapes)
-        return self.by_step(divergence(run.filtered or run.beliefs, run.predicted, places).T)
+        return self.by_step(divergence(self._beliefs("filtered"), self.predicted.belief, places).T)
 
 
 def particle_run(
@@ -212,13 +220,16 @@ def refuse_faults(log_predictive: Array, nan_shares: Array, index: pd.Index | No
 def infer_by_gaussians(
     model: StateSpace, name: str, scheme: Gaussian, series: dict[str, Array], index: pd.Index | None, filtered: bool
 ) -> Posterior:
-    run = run_gaussian(model.dynamics, scheme, model.parameters.batch(), series, filtered)
-    refuse_faults(run.log_predictive.T, run.health["nan"].T, index, scheme)
-    diagnostics = {"converged": run.health["converged"].all(0)} if "converged" in run.health else {}
-    shared_parts = (name, index, run.log_predictive.sum(0), diagnostics)
-    posterior = GaussianFilterPosterior(*shared_parts, run.beliefs)
-    posterior.predicted = GaussianPosterior(*shared_parts, run.predicted)
-    posterior._log_predictive, posterior._run, posterior._state = run.log_predictive.T, run, list(model.dynamics.state)
+    run_for = float64(partial(run_gaussian, model.dynamics, scheme, model.parameters.batch(), series))
+    run = run_for("filtered" if filtered else "smoothed")
+    if not np.isfinite(log_evidence := np.asarray(run.log_predictive).sum(0)).all():
+        refuse_faults(
+            run.log_predictive.T, run.health.get("nan", np.isnan(np.asarray(run.log_predictive))).T, index, scheme
+        )
+    diagnostics = {"converged": np.asarray(run.health["converged"]).all(0)} if run.health else {}
+    posterior = GaussianFilterPosterior(name, index, log_evidence, diagnostics, run.beliefs)
+    posterior._log_predictive, posterior._state = run.log_predictive.T, list(model.dynamics.state)
+    posterior._beliefs = lambda kind: run_for(kind).beliefs
     return posterior
 
 

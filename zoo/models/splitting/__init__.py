@@ -13,6 +13,9 @@ model = Model(
         claims.claims,
         figures.figures,
         method="marginal",
+        calibrations={
+            "marginal": {"count_scale": 100, "situation_weight": 0.001, "retention": 0.97, "person_floor": 0.3}
+        },
     ),
     source=Path(graph.__file__),
     showcase={"task": "impressions", "psi_split": 0.075},
