@@ -153,7 +153,7 @@ def test_circular_at_strength_0_is_loopy(seed):
 
 
 @pytest.mark.parametrize(("ascending", "descending"), [(0.7, 0), (0, 0.7), (0.4, 0.9)])
-def test_circular_is_the_papers_recursion_in_log_odds(ascending, descending):
+def test_circular_is_the_recursion_in_log_odds(ascending, descending):
     def passed(odds, coupling=0.9):
         return np.log((coupling * np.exp(odds) + 1 - coupling) / ((1 - coupling) * np.exp(odds) + coupling))
 

@@ -103,7 +103,7 @@ def conditioned(joint: Moments, readings: Array, present: Array) -> tuple[Moment
         gain = column[:, None] / variance
         return (covariance - gain * column, gains + gain * innovation), (innovation, variance)
 
-    start = joint.covariance, jnp.zeros((size + count, count))
+    start: Any = joint.covariance, jnp.zeros((size + count, count))
     entries = (size + np.arange(count), np.eye(count), present)
     (covariance, gains), (innovations, variances) = jax.lax.scan(
         condition, start, entries, unroll=count <= LONGEST_UNROLLED

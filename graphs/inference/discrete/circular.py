@@ -16,7 +16,7 @@ DESCENDING = Parameter(0.5, (0, 1), "share of the prior that goes back up as if 
 
 @dataclass(frozen=True)
 class Circular(Loopy):
-    """Each strength is 1 − α in the paper, and at 0 the scheme is `loopy`.
+    """With both strengths at 0 the scheme is `loopy`.
 
     Only messages between hidden variables come back, so it needs a hidden node with a hidden parent to differ.
 

@@ -23,7 +23,7 @@ SEED = 1
 
 @functools.cache
 def score(**constants: float) -> float:
-    model = zoo.load("splitting", **constants)
+    model = zoo.load("splitting").with_values(**constants)
     assert model.paper
     claims = model.paper.claims(model.reproduction("marginal", SEED))
     before_figure_9 = itertools.takewhile(lambda claim: not claim.name.startswith("Fig. 9"), claims)
