@@ -100,9 +100,15 @@ class FilterPolicy(Mind):
         span = None
         if isinstance(engine_for(context.beliefs, context.scheme, context.values), Grid):
             span = self.span(context.p) if self.span else self.pilot_span(context, given)
-        read = {*context.beliefs.controls, *context.beliefs.parameters_read(context.values)}
-        is_steady = isinstance(context.scheme, Grid | Particles) and read.isdisjoint(context.varies)
-        return Prepared(span, None if context.varies and not is_steady else self.make_engine(context, span))
+        return Prepared(span, self.make_engine(context, span) if self.is_steady(context) else None)
+
+    def is_steady(self, context: Context) -> bool:
+        """Whether one filter serves for all trials. The settings of `gaussian` may read any parameter."""
+        if not context.varies:
+            return True
+        if not isinstance(context.scheme, Grid | Particles):
+            return False
+        return {*context.beliefs.controls, *context.beliefs.parameters_read(context.values)}.isdisjoint(context.varies)
 
     def pilot_span(self, context: Context, given: Given) -> Span:
         """Where a small particle filter finds the state, on the readings that are given, with room to spare.

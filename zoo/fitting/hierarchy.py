@@ -21,7 +21,8 @@ from zoo.fitting.fit import Fit, prior_settings
 from zoo.fitting.importance import normalised, quantiles, resampled
 from zoo.fitting.likelihood import Likelihood
 from zoo.fitting.marginal import Person, Populations, drawn_places, pooled
-from zoo.fitting.population import EFFECT_SD, LEEWAY, SPREAD_SD, Hierarchy
+from zoo.fitting.mixed_model import EFFECT_SD, SPREAD_SD
+from zoo.fitting.population import LEEWAY, Hierarchy
 from zoo.fitting.posterior import INTERVAL, Evaluator, summary
 from zoo.fitting.study_design import Contrast, StudyDesign, Units, units_of
 from zoo.simulation.cluster import connected

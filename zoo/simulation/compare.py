@@ -232,7 +232,8 @@ def compare(
             continue
         replayed = experiment.of_cell(runs.replayed, 0)
         errors = experiment.errors(usual, replayed)
-        worst, present = largest(errors), np.broadcast_to(usual.get("present", True), largest(errors).shape)
+        worst = largest(errors)
+        present = np.broadcast_to(usual.get("present", True), worst.shape)
         if lost := np.isnan(worst[present]).mean():
             notes.append(
                 f"On {lost:.1%} of trials there is no belief to compare under '{label}': they were impossible."

@@ -17,20 +17,10 @@ from graphs.core.errors import ModelError, check_count, unknown
 from graphs.declare.parameters import Parameter, Parameters, Values
 from graphs.inference.methods import as_scheme, choose, is_method, is_users, suits
 from zoo.tasks.rules import Baseline, LearningRule, RuleTask
-from zoo.tasks.task import Task
+from zoo.tasks.task import Declaring, Task
 
 Edit = Callable[[Any], object]
 MOST_AGENTS = 10_000_000
-
-
-@dataclass(frozen=True)
-class Declaring:
-    """An edit that adds parameters. Equal ones share their task."""
-
-    parameters: tuple[tuple[str, Parameter], ...]
-
-    def __call__(self, declaration: Any) -> None:
-        getattr(declaration, "beliefs", declaration).parameter(**dict(self.parameters))
 
 
 @functools.lru_cache(maxsize=128)

@@ -46,6 +46,16 @@ def as_agent(declaration: Any) -> Paired:
     return ClosedLoop(declaration, declaration) if isinstance(declaration, StateSpace) else declaration
 
 
+@dataclass(frozen=True)
+class Declaring:
+    """An edit that adds parameters. Equal ones share their task."""
+
+    parameters: tuple[tuple[str, Parameter], ...]
+
+    def __call__(self, declaration: Any) -> None:
+        getattr(declaration, "beliefs", declaration).parameter(**dict(self.parameters))
+
+
 def about_the_present(beliefs: Array) -> Array:
     """From (trial, t, tau, state, agent), the belief at each moment about that step."""
     moments = np.arange(beliefs.shape[1])
@@ -118,11 +128,7 @@ class Task:
         missing = {name: parameter for name, parameter in needed.items() if name not in known}
         if not missing:
             return declared.with_values()  # a copy, so that a later edit of the caller's graph does not reach the task
-
-        def add_missing(twin: Any) -> None:
-            getattr(twin, "beliefs", twin).parameter(**missing)
-
-        return declared.variant(add_missing)
+        return declared.variant(Declaring(tuple(missing.items())))
 
     def edited(self, edit: Callable[[Any], object]) -> Self:
         """The task on a variant of its declaration, without the columns of nodes that the edit removed."""

@@ -138,16 +138,14 @@ def integrate(program: Program, cells: int | None) -> Result:
             for pair in zip(components(values_on(coarse)[name]), components(values_on(fine)[name]), strict=True):
                 found = quadrature.gap(list(pair), [coarse, fine], site.discrete)
                 largest[site.sampled] = max(largest[site.sampled], found)
-        known.pop(id(coarse)) if coarse is not fine else None
+        if coarse is not fine:
+            del known[id(coarse)]
         return largest[True], largest[False]
 
     try:
         grid, is_settled = quadrature.settled(quadrature.refinements(density, modes, states, limits, cells), gaps)
     except UnsettledError as error:
-        instead = (
-            "'importance'" if any(site.discrete and not site.states for site in program.latent.values()) else "'nuts'"
-        )
-        raise UnsettledError(f"'exact' cannot settle on this program: {error}. Use the method {instead}.") from None
+        raise UnsettledError(f"'exact' cannot settle on this program: {error}. Use the method 'nuts'.") from None
     values = values_on(grid)
     continuous = (own for name in values if not program.sites[name].discrete for own in components(values[name]))
     health = {
